@@ -1,0 +1,18 @@
+install_headers('include/inspan/error.h', subdir: 'inspan')
+
+common = declare_dependency(
+  include_directories: [root, include_directories('include')],
+  link_with: static_library(
+    'common',
+    'alloc.c',
+    'blob.c',
+    'clock.c',
+    'error.c',
+    'level.c',
+    'log.c',
+    'spawn.c',
+    'text.c',
+    include_directories: [root, include_directories('include')],
+    gnu_symbol_visibility: 'hidden',
+  ),
+)
