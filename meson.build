@@ -18,7 +18,9 @@ add_project_arguments(
   language: 'c',
 )
 
+# Headers are named from the root, as in "common/spawn.h", so none hides one of the system's.
 root = include_directories('.')
+internal = {'implicit_include_directories': false, 'gnu_symbol_visibility': 'hidden'}
 
 hwloc = dependency('hwloc', version: '>=2.0')
 jansson = dependency('jansson')

@@ -13,6 +13,6 @@ common = declare_dependency(
     'spawn.c',
     'text.c',
     include_directories: [root, include_directories('include')],
-    gnu_symbol_visibility: 'hidden',
+    kwargs: internal,
   ),
 )

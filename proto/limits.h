@@ -5,15 +5,16 @@
 
 #define PROTOCOL_VERSION 1
 
-#define LIMIT_ITEM_BYTES GIB                    /* a package, a result, or shared data */
-#define LIMIT_ATTACHMENT_BYTES (GIB + 16 * MIB) /* a batch: the largest item and some small ones   \
-                                                 */
-#define LIMIT_MESSAGE_BYTES (16 * MIB)          /* a frame without its attachments */
-#define LIMIT_GREETING_BYTES (4 * KIB)          /* the same, before a client has said hello */
-#define LIMIT_BATCH_COUNT 65536                 /* packages or results in a batch */
-#define LIMIT_VARIANTS 4                        /* alternative needs of a job */
-#define LIMIT_CONNECTIONS 16384                 /* clients of one broker */
-#define LIMIT_STRANGERS 256                     /* connections that have yet to authenticate */
+#define LIMIT_ITEM_BYTES GIB /* a package, a result, or shared data */
+#define LIMIT_ATTACHMENT_BYTES                                                                     \
+    (GIB + 16 * MIB)                   /* a batch: the largest item and some small ones            \
+                                        */
+#define LIMIT_MESSAGE_BYTES (16 * MIB) /* a frame without its attachments */
+#define LIMIT_GREETING_BYTES (4 * KIB) /* the same, before a client has said hello */
+#define LIMIT_BATCH_COUNT 65536        /* packages or results in a batch */
+#define LIMIT_VARIANTS 4               /* alternative needs of a job */
+#define LIMIT_CONNECTIONS 16384        /* clients of one broker */
+#define LIMIT_STRANGERS 256            /* connections that have yet to authenticate */
 #define LIMIT_AUTHENTICATE_MS 5000
 
 /* The window that a job has before the broker announces one. */

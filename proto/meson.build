@@ -12,6 +12,6 @@ proto = declare_dependency(
     'batch.c',
     schema,
     dependencies: [common, protobuf_c],
-    gnu_symbol_visibility: 'hidden',
+    kwargs: internal,
   ),
 )

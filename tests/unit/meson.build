@@ -1,0 +1,14 @@
+cmocka = dependency('cmocka')
+
+# Each is test_NAME.c, and what it links.
+units = {
+}
+
+foreach name, dependencies : units
+  test(
+    name,
+    executable('test_' + name, 'test_@0@.c'.format(name), dependencies: [cmocka, dependencies], kwargs: internal),
+    suite: 'unit',
+    timeout: 300,
+  )
+endforeach
