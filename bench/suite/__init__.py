@@ -1,0 +1,1 @@
+"""The benchmark: `main` lists the measures, and each other module makes some of them."""
