@@ -1,0 +1,202 @@
+/* A scheduler that is missing, slow or not understood proves nothing. */
+#include "common/allocation.h"
+
+#include "common/clock.h"
+#include "common/spawn.h"
+#include "common/util.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define ANSWER_NS (5 * SECOND_NS)
+#define ANSWER_BYTES (256 * KIB)
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+const char *allocation_id(void)
+{
+    const char *slurm = variable("SLURM_JOB_ID");
+    return slurm ? slurm : variable("PBS_JOBID");
+}
+
+static void read_answer(int fd, char *answer)
+{
+    const uint64_t deadline_ns = clock_now_ns() + ANSWER_NS;
+    size_t used = 0;
+    for (uint64_t now_ns; used + 1 < ANSWER_BYTES && (now_ns = clock_now_ns()) < deadline_ns;) {
+        struct pollfd waited = {.fd = fd, .events = POLLIN};
+        if (poll(&waited, 1, (int)((deadline_ns - now_ns) / MS_NS) + 1) <= 0)
+            continue;
+        const ssize_t got = read(fd, answer + used, ANSWER_BYTES - 1 - used);
+        if (got <= 0)
+            break;
+        used += (size_t)got;
+    }
+}
+
+/* All that a command prints, after a newline, for the caller to free; or NULL. */
+static char *ask(const char *const *argv)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return NULL;
+    const struct spawn spawn = {
+        .path = argv[0], .argv = (char *const *)argv, .fds = {0, ends[1], ends[1]}};
+    char *answer = calloc(1, 1 + ANSWER_BYTES);
+    pid_t pid;
+    const bool started = answer && spawn_child(&spawn, &pid, NULL) == 0;
+    close(ends[1]);
+    if (started) {
+        answer[0] = '\n';
+        read_answer(ends[0], answer + 1);
+        kill(-pid, SIGKILL);
+        while (waitpid(pid, NULL, 0) < 0 && errno == EINTR)
+            continue;
+    }
+    close(ends[0]);
+    return answer;
+}
+
+/* What follows `label`, past any blanks and equals sign; or "". */
+static const char *field(const char *answer, const char *label)
+{
+    const char *found = answer ? strstr(answer, label) : NULL;
+    if (!found)
+        return "";
+    found += strlen(label);
+    return found + strspn(found, " =");
+}
+
+static bool starts_with_word(const char *text, const char *word)
+{
+    const size_t length = strcspn(text, " \n");
+    return length == strlen(word) && memcmp(text, word, length) == 0;
+}
+
+static unsigned number(const char *text)
+{
+    return text ? (unsigned)strtoul(text, NULL, 10) : 0;
+}
+
+/* Clusters that share a file system number their jobs alike, and do not know each other's. */
+static bool slurm_is_ours(const char *cluster)
+{
+    if (strcmp(cluster, "-") == 0)
+        return true;
+    const char *ours = variable("SLURM_CLUSTER_NAME");
+    if (ours)
+        return strcmp(ours, cluster) == 0;
+    char *answer = ask((const char *[]){"scontrol", "show", "config", NULL});
+    const bool same = starts_with_word(field(answer, "\nClusterName "), cluster);
+    free(answer);
+    return same;
+}
+
+/* A job that ran and is pending was requeued. One that is COMPLETING may still have processes. */
+static bool slurm_state_is_over(const char *state)
+{
+    static const char *const over[] = {"BOOT_FAIL", "CANCELLED",    "COMPLETED",     "DEADLINE",
+                                       "FAILED",    "NODE_FAIL",    "OUT_OF_MEMORY", "PENDING",
+                                       "PREEMPTED", "REQUEUE_HOLD", "SPECIAL_EXIT",  "TIMEOUT"};
+    for (size_t i = 0; i < COUNT_OF(over); i++)
+        if (starts_with_word(state, over[i]))
+            return true;
+    return false;
+}
+
+static bool slurm_has_ended(const struct allocation *job)
+{
+    if (!slurm_is_ours(job->cluster))
+        return false;
+    const char *ours = variable("SLURM_JOB_ID");
+    if (ours && strcmp(ours, job->id) == 0)
+        return number(variable("SLURM_RESTART_COUNT")) >= job->run;
+
+    char *answer = ask((const char *[]){"scontrol", "-o", "show", "job", job->id, NULL});
+    if (!answer)
+        return false;
+    char label[sizeof job->id + 16]; /* the id of an array also lists its other tasks */
+    snprintf(label, sizeof label, "\nJobId=%s ", job->id);
+    const char *line = strstr(answer, label);
+    const bool ended = line ? slurm_state_is_over(field(line, " JobState=")) ||
+                                  number(field(line, " Restarts=")) >= job->run
+                            : strstr(answer, "Invalid job id") != NULL;
+    free(answer);
+    return ended;
+}
+
+static char *pbs_ask(const char *id)
+{
+    return ask((const char *[]){"qstat", "-f", id, NULL});
+}
+
+/* PBS Pro has the first, Torque the second. */
+static unsigned pbs_run(const char *answer)
+{
+    const unsigned run = number(field(answer, " run_count "));
+    return run ? run : number(field(answer, " start_count "));
+}
+
+static bool pbs_has_ended(const struct allocation *job)
+{
+    char *answer = pbs_ask(job->id);
+    if (!answer)
+        return false;
+    const char state = *field(answer, " job_state ");
+    const bool ended = state ? strchr("CFHQX", state) || (job->run && pbs_run(answer) > job->run)
+                             : strstr(answer, "Unknown Job Id") || strstr(answer, "has finished");
+    free(answer);
+    return ended;
+}
+
+bool allocation_has_ended(const struct allocation *allocation)
+{
+    if (allocation->id[0] == '-')
+        return false;
+    if (strcmp(allocation->scheduler, "slurm") == 0)
+        return slurm_has_ended(allocation);
+    return strcmp(allocation->scheduler, "pbs") == 0 && pbs_has_ended(allocation);
+}
+
+static void set_word(char *out, size_t size, const char *word)
+{
+    if (word && strlen(word) < size && !strpbrk(word, " \t\n\v\f\r"))
+        snprintf(out, size, "%s", word);
+}
+
+/* salloc's shell has the job's variables, but runs on the login node and can outlive the job. */
+static bool in_salloc_shell(const char *host)
+{
+    const char *submitter = variable("SLURM_SUBMIT_HOST");
+    return submitter && strcmp(submitter, host) == 0 && !variable("SLURMD_NODENAME");
+}
+
+void allocation_current(const char *host, struct allocation *allocation)
+{
+    *allocation = (struct allocation){.scheduler = "-", .cluster = "-", .id = "-"};
+    if (!in_salloc_shell(host))
+        set_word(allocation->id, sizeof allocation->id, allocation_id());
+    if (allocation->id[0] == '-')
+        return;
+    const bool slurm = variable("SLURM_JOB_ID") != NULL;
+    set_word(allocation->scheduler, sizeof allocation->scheduler, slurm ? "slurm" : "pbs");
+    if (slurm) {
+        set_word(allocation->cluster, sizeof allocation->cluster, variable("SLURM_CLUSTER_NAME"));
+        allocation->run = 1 + number(variable("SLURM_RESTART_COUNT"));
+    } else {
+        char *answer = pbs_ask(allocation->id);
+        allocation->run = pbs_run(answer);
+        free(answer);
+    }
+}

@@ -1,0 +1,21 @@
+/* Batch jobs of Slurm and PBS, and whether they are over. */
+#pragma once
+
+#include <stdbool.h>
+
+/* One run of a batch job. Every text is one word, and "-" if it is not known. */
+struct allocation {
+    char scheduler[8]; /* "slurm" or "pbs" */
+    char cluster[64];
+    char id[128];
+    unsigned run; /* from 1, and higher after each requeue; 0 if it is not known */
+};
+
+/* The id of the batch job that the environment names, or NULL. */
+const char *allocation_id(void);
+
+/* The allocation that this process cannot outlive, if any. `host` is this host's name. */
+void allocation_current(const char *host, struct allocation *allocation);
+
+/* True only on proof. May ask the scheduler, and wait some seconds for its answer. */
+bool allocation_has_ended(const struct allocation *allocation);
