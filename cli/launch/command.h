@@ -1,0 +1,12 @@
+/* Command lines: inspand's, and mpirun's around it. */
+#pragma once
+
+#include "cli/launch/plan.h"
+
+/* Appends what starts the ranks of `shape`. Fails if inspand cannot be found. */
+int command_for_ranks(struct words *command, const struct plan *plan, const struct shape *shape,
+                      inspan_error *error);
+
+/* Appends what prints `token` on `host`, reaching it just as a launch would. */
+void command_for_probe(struct words *command, const struct plan *plan, const char *host,
+                       const char *token);

@@ -1,0 +1,126 @@
+#include "cli/launch/environment.h"
+
+#include "common/alloc.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Set by users, though they match a pattern below. */
+static const char *const settings[] = {
+    "OMPI_MCA_orte_rsh_agent=*",
+    "OMPI_MCA_orte_launch_agent=*",
+    "OMPI_MCA_orte_keep_fqdn_hostnames=*",
+    "PMIX_MCA_*",
+    "PMIX_*PREFIX=*",
+    NULL,
+};
+
+/* With these a rank would try to join the caller's own MPI job or Slurm step. */
+static const char *const identity[] = {
+    "OMPI_COMM_WORLD_*",
+    "OMPI_UNIVERSE_SIZE=*",
+    "OMPI_APP_CTX_*",
+    "OMPI_NUM_APP_CTX=*",
+    "OMPI_FIRST_RANKS=*",
+    "OMPI_FILE_LOCATION=*",
+    "OMPI_ARGV=*",
+    "OMPI_COMMAND=*",
+    "OMPI_WORLD_*",
+    "PMIX_*",
+    "PMI_*",
+    "PRTE_LAUNCHED=*",
+    "SLURM_STEP*",
+    "SLURM_PROCID=*",
+    "SLURM_LOCALID=*",
+    "SLURM_PMI*",
+    "INSPAN_SUPERVISED=*",
+    NULL,
+};
+
+/* Parameters that are a launcher's doing, if the caller is a rank. */
+static const char *const planted[] = {
+    "OMPI_MCA_ess*",
+    "OMPI_MCA_orte_*",
+    "OMPI_MCA_pmix=*",
+    "OMPI_MCA_initial_wdir=*",
+    "OMPI_MCA_num_procs=*",
+    "OMPI_MCA_mpi_oversubscribe=*",
+    "OMPI_MCA_rmaps_*",
+    "OMPI_MCA_hwloc_base_binding_policy=*",
+    "OMPI_MCA_shmem_RUNTIME_QUERY_hint=*",
+    "OMPI_MCA_btl_*_backing_directory=*",
+    NULL,
+};
+
+static bool matches(const char *entry, const char *const *patterns)
+{
+    for (; *patterns; patterns++)
+        if (fnmatch(*patterns, entry, 0) == 0)
+            return true;
+    return false;
+}
+
+static void set_default(struct words *environment, const char *name, const char *value)
+{
+    const size_t length = strlen(name);
+    for (size_t i = 0; i < environment->count; i++)
+        if (strncmp(environment->items[i], name, length) == 0 &&
+            environment->items[i][length] == '=')
+            return;
+    words_take(environment, must_format("%s=%s", name, value));
+}
+
+static void inherit(struct words *environment, bool but_tmpdir)
+{
+    const bool is_rank = getenv("OMPI_COMM_WORLD_RANK") || getenv("PMIX_RANK");
+    for (char **entry = environ; *entry; entry++) {
+        const bool foreign = matches(*entry, identity) || (is_rank && matches(*entry, planted));
+        const bool replaced = but_tmpdir && strncmp(*entry, "TMPDIR=", 7) == 0;
+        if (!replaced && (!foreign || matches(*entry, settings)))
+            words_add(environment, *entry);
+    }
+}
+
+/* Without these a peer that dies in mid-transfer can hang or crash rank 0. */
+static void set_survival(struct words *environment)
+{
+    if (OPEN_MPI_MAJOR >= 5) {
+        set_default(environment, "OMPI_MCA_btl_tcp_flags", "send,inplace");
+        return;
+    }
+    set_default(environment, "OMPI_MCA_plm_rsh_no_tree_spawn", "1");
+    set_default(environment, "OMPI_MCA_plm_slurm_args", "--no-kill");
+    set_default(environment, "OMPI_MCA_opal_event_include", "epoll");
+    set_default(environment, "OMPI_MCA_mpi_event_tick_rate", "1");
+}
+
+/* Not looking for networks halves the time to start. */
+static void set_one_machine(struct words *environment, const struct scratch *scratch)
+{
+    set_default(environment, "OMPI_MCA_pml", "ob1");
+    set_default(environment, "OMPI_MCA_btl", OPEN_MPI_MAJOR >= 5 ? "self,sm" : "self,vader");
+    if (*scratch->memory)
+        set_default(environment,
+                    OPEN_MPI_MAJOR >= 5 ? "OMPI_MCA_btl_sm_backing_directory"
+                                        : "OMPI_MCA_btl_vader_backing_directory",
+                    scratch->memory);
+}
+
+struct words environment_make(enum launcher launcher, const struct scratch *scratch)
+{
+    struct words environment = {0};
+    if (*scratch->temporary)
+        set_default(&environment, "TMPDIR", scratch->temporary);
+    inherit(&environment, *scratch->temporary);
+    if (launcher == LAUNCHER_NONE)
+        return environment;
+    set_default(&environment, "INSPAN_SUPERVISED", "1");
+    set_default(&environment, "OMPI_ALLOW_RUN_AS_ROOT", "1");
+    set_default(&environment, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+    set_survival(&environment);
+    if (launcher == LAUNCHER_MPIRUN_HERE)
+        set_one_machine(&environment, scratch);
+    return environment;
+}

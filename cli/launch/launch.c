@@ -1,0 +1,48 @@
+#include "cli/launch/launch.h"
+
+#include "cli/launch/environment.h"
+#include "common/spawn.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+/* mpirun gives its ranks a second between SIGTERM and SIGKILL. */
+#define TERMINATE_TIMEOUT_MS 2500
+
+int launch_start(struct launch *launch, enum launcher launcher, const struct words *command,
+                 int output, inspan_error *error)
+{
+    *launch = (struct launch){0};
+    scratch_make_temporary(&launch->scratch);
+    if (launcher == LAUNCHER_MPIRUN_HERE)
+        scratch_make_memory(&launch->scratch);
+    struct words environment = environment_make(launcher, &launch->scratch);
+    char here[PATH_MAX];
+    const struct spawn spawn = {
+        .path = command->items[0],
+        .argv = command->items,
+        .envp = environment.items,
+        .directory = getcwd(here, sizeof here) ? NULL : "/", /* mpirun needs one that exists */
+        .fds = {0, output, STDERR_FILENO},
+        .new_session = true,
+    };
+    pid_t pid;
+    const int failure = spawn_child(&spawn, &pid, error);
+    words_fini(&environment);
+    if (failure)
+        scratch_remove(&launch->scratch);
+    else /* the pid counts even if it has ended already */
+        launch->launcher = (struct process){pid, process_find(pid, NULL).started};
+    return failure;
+}
+
+void launch_end(struct launch *launch, uint64_t grace_ms)
+{
+    if (!process_await(launch->launcher, grace_ms)) {
+        process_signal(launch->launcher, SIGTERM);
+        if (!process_await(launch->launcher, TERMINATE_TIMEOUT_MS))
+            process_kill_session(launch->launcher);
+    }
+    scratch_remove(&launch->scratch);
+    launch->launcher = (struct process){0};
+}

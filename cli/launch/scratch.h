@@ -1,0 +1,17 @@
+/* Folders for the files that MPI makes, which it leaves behind when it is killed. Having its own
+ * also keeps a launch from racing with others that make and remove MPI's common folder. */
+#pragma once
+
+#include <limits.h>
+
+/* A path is empty where there is no such folder; MPI then uses its default. */
+struct scratch {
+    char temporary[PATH_MAX];
+    char memory[PATH_MAX]; /* for shared memory */
+};
+
+void scratch_make_temporary(struct scratch *scratch);
+void scratch_make_memory(struct scratch *scratch);
+
+/* Removes the folders with all that they hold. */
+void scratch_remove(struct scratch *scratch);

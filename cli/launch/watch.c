@@ -1,0 +1,152 @@
+#include "cli/launch/watch.h"
+
+#include "cli/fields.h"
+#include "cli/units.h"
+#include "common/error.h"
+#include "common/spawn.h"
+#include "common/util.h"
+#include "transport/directory.h"
+
+/* A worker that is cut off ends after four silences, of which one has passed when it is lost. */
+#define SILENCES_TO_REJOIN 3
+
+#define SECOND_CHANCE_MS 1000
+
+static int launcher_ended(const struct watch *watch, inspan_error *error)
+{
+    const bool alone = plan_launcher(watch->plan, &watch->plan->shape) == LAUNCHER_NONE;
+    char how[128];
+    return error_set(error, INSPAN_ENOCLUSTER, "%s %s", alone ? "inspand" : "the launcher",
+                     spawn_describe_status(how, sizeof how, watch->inbox->status));
+}
+
+/* Returns whether a broker answered by the deadline, and leaves `end` open if so. */
+static bool attach(struct watch *watch, uint64_t deadline_ms)
+{
+    struct address address;
+    query_close(&watch->end);
+    if (directory_read_address(watch->plan->directory, &address, NULL))
+        return false;
+    if (host_is_this(address.host))
+        watch->broker = process_find(address.pid, "inspand");
+    query_open(&watch->end, &watch->inbox->events, watch->plan->directory, "wait");
+    while (!watch->end.connected && !watch->end.done && watch->inbox->wish != WISH_DOWN &&
+           now_ms() < deadline_ms)
+        inbox_wait(watch->inbox, deadline_ms);
+    if (watch->end.connected)
+        return true;
+    query_close(&watch->end);
+    return false;
+}
+
+int watch_start(struct watch *watch, inspan_error *error)
+{
+    const uint64_t since_ms = now_ms(), deadline_ms = since_ms + START_TIMEOUT_MS;
+    while (!attach(watch, deadline_ms)) {
+        if (watch->inbox->wish)
+            return error_set(error, INSPAN_ENOCLUSTER, "it was stopped before it was ready");
+        if (!watch->inbox->awaited)
+            return launcher_ended(watch, error);
+        if (now_ms() >= deadline_ms)
+            return error_set(error, INSPAN_ENOCLUSTER, "no broker answered within %s",
+                             units_duration(START_TIMEOUT_MS / 1e3).text);
+        inbox_wait(watch->inbox, now_ms() + nap_length_ms(since_ms));
+    }
+    return 0;
+}
+
+enum staff {
+    STAFF_PRESENT, /* or there never was a worker */
+    STAFF_SILENT,
+    STAFF_DEAD,
+};
+
+static enum staff judge_workers(const json_t *status)
+{
+    size_t i, lost = 0, dead = 0;
+    const json_t *worker;
+    json_array_foreach (json_object_get(status, "workers"), i, worker) {
+        if (field_is(worker, "state", "up"))
+            return STAFF_PRESENT;
+        if (!field_is(worker, "state", "lost"))
+            continue;
+        lost++;
+        dead += host_is_this(field_text(worker, "host")) &&
+                !process_find((pid_t)field_count(worker, "pid"), NULL).pid;
+    }
+    if (!lost)
+        return STAFF_PRESENT;
+    return dead == lost ? STAFF_DEAD : STAFF_SILENT;
+}
+
+/* `present_ms` is when a worker was last seen, or might have been. */
+static bool workers_are_gone(const struct watch *watch, uint64_t *present_ms)
+{
+    const struct plan *plan = watch->plan;
+    json_t *status =
+        query_ask_on(&watch->inbox->events, plan->directory, "status", SECOND_CHANCE_MS, NULL);
+    if (!status)
+        return false;
+    const enum staff staff = judge_workers(status);
+    json_decref(status);
+    if (staff == STAFF_PRESENT)
+        *present_ms = now_ms();
+    return staff == STAFF_DEAD || now_ms() - *present_ms > SILENCES_TO_REJOIN * plan->silence_ms;
+}
+
+static bool has_stopped_cleanly(const struct watch *watch)
+{
+    if (watch->end.answer)
+        return true;
+    /* The answer can be missed, but only a clean stop removes the address. */
+    struct address address;
+    return (watch->end.done || !watch->inbox->awaited) &&
+           directory_read_address(watch->plan->directory, &address, NULL) == INSPAN_ENOCLUSTER;
+}
+
+static int order_down(struct watch *watch, inspan_error *error)
+{
+    json_t *answer =
+        query_ask_on(&watch->inbox->events, watch->plan->directory, "down", DOWN_TIMEOUT_MS, error);
+    const bool stopped = answer || has_stopped_cleanly(watch);
+    json_decref(answer);
+    return stopped ? 0 : INSPAN_ENOCLUSTER;
+}
+
+static int follow(struct watch *watch, struct query *drain, inspan_error *error)
+{
+    const struct plan *plan = watch->plan;
+    struct inbox *inbox = watch->inbox;
+    const bool alone = plan_launcher(plan, &plan->shape) == LAUNCHER_NONE;
+    uint64_t present_ms = now_ms();
+    uint64_t roll_call_ms = alone ? NO_DEADLINE : present_ms + plan->silence_ms / 2;
+    while (!has_stopped_cleanly(watch)) {
+        if (!inbox->awaited)
+            return launcher_ended(watch, error);
+        if (inbox->wish == WISH_DOWN)
+            return order_down(watch, error);
+        if (inbox->wish == WISH_DRAIN && !drain->events)
+            query_open(drain, &inbox->events, plan->directory, "drain");
+        if (watch->end.done) {
+            /* It may be this process that was held up. */
+            if (!attach(watch, now_ms() + MIN(plan->silence_ms, SECOND_CHANCE_MS)))
+                return error_set(error, INSPAN_ENOCLUSTER, "the broker has died or is frozen");
+        } else if (now_ms() >= roll_call_ms) {
+            if (workers_are_gone(watch, &present_ms))
+                return error_set(error, INSPAN_ENOCLUSTER, "every worker is lost");
+            roll_call_ms = now_ms() + plan->silence_ms / 2;
+        } else {
+            inbox_wait(inbox, roll_call_ms);
+        }
+    }
+    return 0;
+}
+
+int watch_run(struct watch *watch, inspan_error *error)
+{
+    struct query drain = {0};
+    const int failure = follow(watch, &drain, error);
+    query_close(&drain);
+    query_close(&watch->end);
+    return failure;
+}

@@ -1,0 +1,24 @@
+/* Watching one launch, from its start until it has stopped or is of no more use. */
+#pragma once
+
+#include "cli/launch/inbox.h"
+#include "cli/query.h"
+
+/* How long a launch may take until its broker answers. */
+#define START_TIMEOUT_MS 120000
+
+/* How long a broker may take to answer "down". */
+#define DOWN_TIMEOUT_MS 3000
+
+struct watch {
+    const struct plan *plan;
+    struct inbox *inbox;   /* it awaits the launcher */
+    struct query end;      /* answered only if the broker stops cleanly */
+    struct process broker; /* none, if it is on another host */
+};
+
+/* Returns 0 once the broker answers. */
+int watch_start(struct watch *watch, inspan_error *error);
+
+/* Passes wishes on to the broker. Returns 0 once it has stopped cleanly, or says what is wrong. */
+int watch_run(struct watch *watch, inspan_error *error);
