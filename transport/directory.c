@@ -133,7 +133,7 @@ int directory_find(const char *given, char path[PATH_MAX], inspan_error *error)
 
 static int make_with_parents(const char *path, inspan_error *error)
 {
-    char prefix[PATH_MAX];
+    char prefix[PATH_MAX] = "";
     const int code = make_absolute(path, prefix, error);
     for (char *end = prefix; !code && *end;) {
         end = strchrnul(end + 1, '/');

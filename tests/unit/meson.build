@@ -2,6 +2,9 @@ cmocka = dependency('cmocka')
 
 # Each is test_NAME.c, and what it links.
 units = {
+  'claim': [common, threads],
+  'directory': [transport],
+  'door': [transport],
 }
 
 foreach name, dependencies : units
