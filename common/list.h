@@ -46,6 +46,24 @@ static inline void list_add(struct list *place, struct list *node)
     place->prev = node;
 }
 
+/* Has `node` in the list, or not; one that is there already keeps its place. */
+static inline void list_keep(struct list *head, struct list *node, bool member)
+{
+    if (member)
+        list_add(head, node);
+    else
+        list_remove(node);
+}
+
+/* Moves all of `from` into `to`, which need not be initialised. */
+static inline void list_move(struct list *to, struct list *from)
+{
+    *to = (struct list){0};
+    list_add(from, to);
+    list_remove(from);
+    list_init(from);
+}
+
 static inline void *list_object(const struct list *head, struct list *node, size_t offset)
 {
     return node == head ? NULL : (char *)node - offset;

@@ -37,8 +37,9 @@ static int close_from(posix_spawn_file_actions_t *actions, int lowest)
 
 static int plan_files(const struct spawn *spawn, posix_spawn_file_actions_t *actions)
 {
-    int failure = 0;
+    int failure = 0, kept = STDERR_FILENO + 1;
     for (int fd = 0; fd < (int)COUNT_OF(spawn->fds) && !failure; fd++) {
+        kept = spawn->fds[fd] ? MAX(kept, fd + 1) : kept;
         if (spawn->fds[fd])
             failure = posix_spawn_file_actions_adddup2(actions, spawn->fds[fd], fd);
         else if (fd <= STDERR_FILENO)
@@ -46,7 +47,7 @@ static int plan_files(const struct spawn *spawn, posix_spawn_file_actions_t *act
     }
     if (!failure && spawn->directory)
         failure = posix_spawn_file_actions_addchdir_np(actions, spawn->directory);
-    return failure ? failure : close_from(actions, spawn->fds[3] ? 4 : 3);
+    return failure ? failure : close_from(actions, kept);
 }
 
 static void plan_process(const struct spawn *spawn, posix_spawnattr_t *attributes)

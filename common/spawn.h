@@ -11,8 +11,8 @@ struct spawn {
     char *const *argv;
     char *const *envp;     /* default: this process's */
     const char *directory; /* default: this process's */
-    /* What become the child's descriptors 0 to 3. Zero gives /dev/null, or for 3 nothing. */
-    int fds[4];
+    /* What become the child's descriptors 0 to 4. Zero gives /dev/null, or past 2 nothing. */
+    int fds[5];
     bool new_session; /* otherwise the child leads a new process group */
 };
 

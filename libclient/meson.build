@@ -1,0 +1,49 @@
+install_headers('include/inspan.h')
+install_headers('include/inspan/async.h', 'include/inspan/opencl.h', subdir: 'inspan')
+
+public_headers = include_directories('include', '../common/include')
+
+libinspan = declare_dependency(
+  include_directories: public_headers,
+  link_with: shared_library(
+    'inspan',
+    'async.c',
+    'buffer.c',
+    'client.c',
+    'delivery.c',
+    'deputy.c',
+    'program.c',
+    'progress.c',
+    'query.c',
+    'run.c',
+    'serve.c',
+    'spec.c',
+    'starter.c',
+    'stream.c',
+    'task.c',
+    'version.c',
+    include_directories: public_headers,
+    dependencies: [transport, libcrypto, threads, dependency('dl', required: false)],
+    link_args: '-Wl,--exclude-libs,ALL',
+    version: meson.project_version(),
+    install: true,
+    kwargs: internal,
+  ),
+)
+
+# Relative to itself, so that an installed tree can be moved.
+to_prefix = ['..']
+foreach part : get_option('libdir').split('/')
+  to_prefix += '..'
+endforeach
+configure_file(
+  input: 'inspan.pc.in',
+  output: 'inspan.pc',
+  configuration: {
+    'to_prefix': '/'.join(to_prefix),
+    'libdir': get_option('libdir'),
+    'includedir': get_option('includedir'),
+    'version': meson.project_version(),
+  },
+  install_dir: get_option('libdir') / 'pkgconfig',
+)

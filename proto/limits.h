@@ -12,6 +12,7 @@
 #define LIMIT_MESSAGE_BYTES (16 * MIB) /* a frame without its attachments */
 #define LIMIT_GREETING_BYTES (4 * KIB) /* the same, before a client has said hello */
 #define LIMIT_BATCH_COUNT 65536        /* packages or results in a batch */
+#define LIMIT_NAME_BYTES 200           /* a job's name */
 #define LIMIT_VARIANTS 4               /* alternative needs of a job */
 #define LIMIT_CONNECTIONS 16384        /* clients of one broker */
 #define LIMIT_STRANGERS 256            /* connections that have yet to authenticate */
@@ -21,5 +22,12 @@
 #define FIRST_WINDOW_PACKAGES 4096
 #define FIRST_WINDOW_BYTES (2 * MIB)
 
+/* Peers send this many heartbeats in the time after which silence means death. */
+#define BEATS_PER_SILENCE 8
+#define DEFAULT_SILENCE_MS 15000
+
 /* A package counts for this much more than its size against a window in bytes. */
 #define ITEM_OVERHEAD_BYTES 4
+
+/* What a failure counts for against the credit for results. */
+#define FAILURE_WEIGHT 256

@@ -10,6 +10,8 @@ proto = declare_dependency(
   link_with: static_library(
     'proto',
     'batch.c',
+    'frame.c',
+    'range.c',
     schema,
     dependencies: [common, protobuf_c],
     kwargs: internal,

@@ -124,10 +124,11 @@ typedef struct inspan_failure {
 
 /* What each package needs. */
 typedef struct inspan_needs {
-    unsigned cores;     /* default 1 */
-    double gpus;        /* whole devices, or a fraction of one that lanes then share */
-    uint64_t memory;    /* bytes that are set aside on the node */
-    const char *within; /* a level that the cores must share, such as "l3", "numa" or "socket" */
+    unsigned cores;       /* default 1 */
+    double gpus;          /* whole devices, or a fraction of one that lanes then share */
+    uint64_t memory;      /* bytes that are set aside on the node */
+    const char *within;   /* a level that the cores must share, such as "l3", "numa" or "socket" */
+    uint64_t reserved[4]; /* zero; room to grow, since a job holds one of these in its middle */
 } inspan_needs;
 
 #define INSPAN_MAX_ALTERNATIVES 4
@@ -178,9 +179,8 @@ typedef struct inspan_job {
 /* Runs a job, on a cluster that is started for it if none is up. Calls `build`, `process`, `failed`
  * and `printed` on the calling thread. Returns 0 only if every package succeeded (or `on_error` is
  * INSPAN_IGNORE); otherwise a negative code, and fills `error` unless it is NULL. */
-#define inspan_run(...) inspan_run_sized(sizeof(inspan_job), sizeof(inspan_needs), __VA_ARGS__)
-INSPAN_API int inspan_run_sized(size_t job_size, size_t needs_size, const inspan_job *job,
-                                inspan_error *error);
+#define inspan_run(...) inspan_run_sized(sizeof(inspan_job), __VA_ARGS__)
+INSPAN_API int inspan_run_sized(size_t job_size, const inspan_job *job, inspan_error *error);
 
 #ifdef __cplusplus
 }

@@ -53,12 +53,10 @@ typedef struct inspan_stream_options {
  * `failed`; its `build`, `dir` and `progress` are not used. All callbacks get the job's `user`.
  * Everything is copied. */
 #define inspan_open(...)                                                                           \
-    inspan_open_sized(sizeof(inspan_job), sizeof(inspan_needs), sizeof(inspan_stream_options),     \
-                      __VA_ARGS__)
-INSPAN_API int inspan_open_sized(size_t job_size, size_t needs_size, size_t options_size,
-                                 inspan_client *client, const inspan_job *job,
-                                 const inspan_stream_options *options, inspan_stream **stream,
-                                 inspan_error *error);
+    inspan_open_sized(sizeof(inspan_job), sizeof(inspan_stream_options), __VA_ARGS__)
+INSPAN_API int inspan_open_sized(size_t job_size, size_t options_size, inspan_client *client,
+                                 const inspan_job *job, const inspan_stream_options *options,
+                                 inspan_stream **stream, inspan_error *error);
 
 /* The package was taken, and the window is now full: wait for `on_writable`. */
 #define INSPAN_WAIT 2

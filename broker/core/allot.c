@@ -1,0 +1,280 @@
+/* Which job gets how much of a worker.
+ *
+ * Higher priority goes first; among equals, the job with the fewest cores; among those, the one
+ * that has waited longest. Each worker is decided by itself, when something has happened on it, so
+ * the cost does not grow with the cluster. A running package is never interrupted: a lane changes
+ * hands between packages, and meanwhile the room is promised, so that a large need is not starved.
+ */
+#include "broker/core/internal.h"
+
+#include <stdlib.h>
+
+/* Both grow with what it costs to start a lane again. */
+#define IDLE_GRACE_NS (10 * MS_NS)
+#define TURN_NS (200 * MS_NS)
+
+struct bid {
+    struct job *job;
+    struct variant *variant;
+};
+
+struct promise {
+    struct list node;
+    struct bid bid;
+};
+
+/* How many more lanes of this kind would have work at once. */
+static uint64_t lanes_wanted(const struct job *job, const struct variant *variant)
+{
+    if (job->state != JOB_RUNNING)
+        return 0;
+    const uint64_t allowed = pace_allowance(job, variant, variant->package_ns);
+    const uint64_t batch = pace_batch(job, variant);
+    uint64_t wanted = (MIN(job_runnable(job), allowed) + batch - 1) / batch;
+    wanted += job->suspect_count > 0 && !job->isolator;
+    for (unsigned v = 0; v < job->variant_count; v++)
+        if (!pace_faster(variant, &job->variants[v]))
+            wanted -= MIN(wanted, job->variants[v].vacant);
+    return wanted;
+}
+
+static bool deserves_more(struct bid a, struct bid b)
+{
+    if (a.job == b.job)
+        return pace_faster(a.variant, b.variant);
+    if (a.job->priority != b.job->priority)
+        return a.job->priority > b.job->priority;
+    return a.job->cores < b.job->cores;
+}
+
+static uint32_t idle_lanes(const struct share *share)
+{
+    return share_active(share) - (uint32_t)MIN(share_active(share), share->outstanding);
+}
+
+static bool has_idled(const struct scheduler *scheduler, const struct share *share)
+{
+    return list_linked(&share->in_idle) && job_runnable(share->job) == 0 &&
+           scheduler->now_ns - share->idle_since_ns >=
+               IDLE_GRACE_NS + 2 * share->variant->startup_ns;
+}
+
+/* How many of a share's lanes would have to give way to a bid. */
+static uint64_t lanes_yielded(const struct scheduler *scheduler, const struct share *share,
+                              struct bid bid)
+{
+    const struct job *holder = share->job;
+    const struct needs *needs = &share->variant->needs;
+    if (share->variant == bid.variant || share == share->worker->isolator)
+        return 0;
+    const uint64_t idle = has_idled(scheduler, share) ? idle_lanes(share) : 0;
+    if (holder == bid.job) {
+        const bool upgrade = bid.variant->needs.milli_gpus && !needs->milli_gpus &&
+                             pace_faster(bid.variant, share->variant);
+        return upgrade ? share->lanes : idle;
+    }
+    if (holder->priority != bid.job->priority)
+        return holder->priority < bid.job->priority ? share->lanes : idle;
+    const uint64_t turn_ns = TURN_NS + 20 * share->variant->startup_ns;
+    if (bid.job->cores == 0 && share->ready > 0 && scheduler->now_ns - share->granted_ns >= turn_ns)
+        return share->lanes;
+    const uint64_t even = bid.job->cores + bid.variant->needs.cores;
+    const uint64_t surplus = (holder->cores - MIN(holder->cores, even)) / needs->cores;
+    return MAX(idle, MIN(surplus, share->lanes));
+}
+
+/* One pass over a worker. */
+struct deal {
+    struct scheduler *scheduler;
+    struct worker *worker;
+    struct resources free;   /* now, and not promised */
+    struct resources coming; /* that, and what lanes that are ending will leave */
+};
+
+static bool is_possible(const struct deal *deal, struct bid bid)
+{
+    const struct needs *needs = &bid.variant->needs;
+    const struct share *own = share_find(deal->worker, bid.variant);
+    uint64_t lanes = own ? own->lanes : 0;
+    LIST_EACH (struct promise, promise, &deal->worker->promises, node)
+        lanes += promise->bid.variant == bid.variant;
+    const uint64_t wanted = lanes_wanted(bid.job, bid.variant);
+    if (wanted == 0 || lanes >= worker_capacity(deal->worker, needs) ||
+        lanes >= blame_cap(bid.job, deal->worker, bid.variant))
+        return false;
+    if (resources_fit(&deal->free, needs) > 0)
+        return true;
+    if (wanted <= bid.variant->promised)
+        return false;
+    struct resources room = deal->coming;
+    LIST_EACH (struct share, share, &deal->worker->shares, in_worker)
+        room = resources_plus(room, &share->variant->needs,
+                              lanes_yielded(deal->scheduler, share, bid));
+    return resources_fit(&room, needs) > 0;
+}
+
+static struct bid best_bid(const struct deal *deal)
+{
+    struct bid best = {0};
+    LIST_EACH (struct job, job, &deal->scheduler->waiting, in_waiting) {
+        for (unsigned v = 0; v < job->variant_count; v++) {
+            const struct bid bid = {job, &job->variants[v]};
+            if ((!best.job || deserves_more(bid, best)) && is_possible(deal, bid))
+                best = bid;
+        }
+    }
+    return best;
+}
+
+static void resize(struct scheduler *scheduler, struct share *share, uint32_t lanes)
+{
+    share_resize(scheduler, share, lanes);
+    job_changed(scheduler, share->job);
+    if (list_linked(&share->job->in_waiting)) {
+        list_remove(&share->job->in_waiting);
+        list_add(&scheduler->waiting, &share->job->in_waiting);
+    }
+}
+
+static bool frees_what_is_short(const struct deal *deal, const struct needs *freed,
+                                const struct needs *needs)
+{
+    if (deal->coming.milli_gpus < needs->milli_gpus)
+        return freed->milli_gpus > 0;
+    return deal->coming.memory >= needs->memory || freed->memory > 0;
+}
+
+static bool is_better_victim(const struct scheduler *scheduler, const struct share *a,
+                             const struct share *b)
+{
+    if (has_idled(scheduler, a) != has_idled(scheduler, b))
+        return has_idled(scheduler, a);
+    if (a->job->priority != b->job->priority)
+        return a->job->priority < b->job->priority;
+    return a->job->cores > b->job->cores;
+}
+
+/* Takes only lanes that will be free soon; one in a long package is taken when that has ended.
+ * Returns whether any room is being made. */
+static bool make_room(struct deal *deal, struct bid bid)
+{
+    while (resources_fit(&deal->coming, &bid.variant->needs) == 0) {
+        struct share *victim = NULL;
+        LIST_EACH (struct share, share, &deal->worker->shares, in_worker) {
+            const bool soon = share->outstanding < share->lanes ||
+                              (pace_depth(share->job, share->variant) > 1 && !share->stalled);
+            if (soon && lanes_yielded(deal->scheduler, share, bid) > 0 &&
+                frees_what_is_short(deal, &share->variant->needs, &bid.variant->needs) &&
+                (!victim || is_better_victim(deal->scheduler, share, victim)))
+                victim = share;
+        }
+        if (!victim)
+            return false;
+        resize(deal->scheduler, victim, victim->lanes - 1);
+        deal->coming = resources_plus(deal->coming, &victim->variant->needs, 1);
+    }
+    return true;
+}
+
+static void promise_room(struct deal *deal, struct bid bid)
+{
+    struct promise *promise = must_alloc(1, sizeof *promise);
+    promise->bid = bid;
+    list_add(&deal->worker->promises, &promise->node);
+    list_add(&deal->scheduler->promising, &deal->worker->in_promising);
+    bid.variant->promised++;
+    bid.job->cores += bid.variant->needs.cores;
+}
+
+static void withdraw(struct promise *promise)
+{
+    promise->bid.variant->promised--;
+    promise->bid.job->cores -= promise->bid.variant->needs.cores;
+    list_remove(&promise->node);
+    free(promise);
+}
+
+void allot_forget_worker(struct worker *worker)
+{
+    LIST_EACH (struct promise, promise, &worker->promises, node)
+        withdraw(promise);
+    list_remove(&worker->in_promising);
+}
+
+static void grant_lane(struct deal *deal, struct bid bid)
+{
+    struct share *share = share_find(deal->worker, bid.variant);
+    if (!share)
+        share = share_create(deal->scheduler, bid.job, bid.variant, deal->worker);
+    resize(deal->scheduler, share, share->lanes + 1);
+}
+
+/* A worker on which no lane can be had soon, and no core is free, promises nothing: that would only
+ * keep the job from asking elsewhere. */
+void allot_worker(struct scheduler *scheduler, struct worker *worker)
+{
+    allot_forget_worker(worker);
+    if (!worker->up || list_empty(&scheduler->waiting))
+        return;
+    struct deal deal = {scheduler, worker, worker_free(worker), worker_free(worker)};
+    LIST_EACH (struct share, share, &worker->shares, in_worker)
+        deal.coming =
+            resources_plus(deal.coming, &share->variant->needs, share->held - share->lanes);
+    for (struct bid bid; (bid = best_bid(&deal)).job;) {
+        const struct needs *needs = &bid.variant->needs;
+        if (resources_fit(&deal.free, needs) > 0)
+            grant_lane(&deal, bid);
+        else if (make_room(&deal, bid) || deal.coming.cores > 0)
+            promise_room(&deal, bid);
+        else
+            break;
+        deal.free = resources_minus(deal.free, needs, 1);
+        deal.coming = resources_minus(deal.coming, needs, 1);
+    }
+}
+
+static bool wants_lanes(const struct job *job)
+{
+    for (unsigned v = 0; v < job->variant_count; v++)
+        if (lanes_wanted(job, &job->variants[v]) > 0)
+            return true;
+    return false;
+}
+
+/* Room that is free when a job starts to wait must be looked for. Room that comes later marks its
+ * worker as changed. */
+void allot_consider(struct scheduler *scheduler, struct job *job)
+{
+    bool wanting = false, newly = false;
+    for (unsigned v = 0; v < job->variant_count; v++) {
+        struct variant *variant = &job->variants[v];
+        const bool before = variant->wanting;
+        variant->wanting = lanes_wanted(job, variant) > 0;
+        wanting |= variant->wanting;
+        newly |= variant->wanting && !before;
+    }
+    list_keep(&scheduler->waiting, &job->in_waiting, wanting);
+    if (!newly)
+        return;
+    LIST_EACH (struct worker, worker, &scheduler->roomy, in_roomy) {
+        allot_worker(scheduler, worker);
+        if (!wants_lanes(job))
+            break;
+    }
+}
+
+void allot_reset(struct scheduler *scheduler, struct job *job)
+{
+    bool promised = false;
+    for (unsigned v = 0; v < job->variant_count; v++) {
+        job->variants[v].wanting = false;
+        promised |= job->variants[v].promised > 0;
+    }
+    job_changed(scheduler, job);
+    if (!promised)
+        return;
+    LIST_EACH (struct worker, worker, &scheduler->promising, in_promising) {
+        allot_forget_worker(worker);
+        worker_changed(scheduler, worker);
+    }
+}

@@ -1,0 +1,132 @@
+/* What the files of the scheduler call in each other. */
+#pragma once
+
+#include "broker/core/model.h"
+#include "common/alloc.h"
+
+/* ---- scheduler.c ---- */
+
+/* Takes over its batch and message. */
+void emit(struct scheduler *scheduler, struct action action);
+void job_changed(struct scheduler *scheduler, struct job *job);
+void worker_changed(struct scheduler *scheduler, struct worker *worker);
+
+/* ---- fleet.c: workers, and what fits them ---- */
+
+void worker_up(struct scheduler *scheduler, uint32_t id, const struct worker_terms *terms);
+void worker_lost(struct scheduler *scheduler, struct worker *worker, bool blameless);
+void worker_destroy(struct worker *worker);
+struct resources worker_free(const struct worker *worker);
+
+struct resources resources_plus(struct resources have, const struct needs *needs, uint64_t lanes);
+/* Stops at zero. */
+struct resources resources_minus(struct resources have, const struct needs *needs, uint64_t lanes);
+uint64_t resources_fit(const struct resources *have, const struct needs *needs);
+
+/* How many such lanes the worker could hold if it were empty. */
+uint64_t worker_capacity(const struct worker *worker, const struct needs *needs);
+
+/* Fails if there are workers, and none could ever run the job. */
+int fleet_check_fit(const struct scheduler *scheduler, const struct job *job, inspan_error *error);
+
+/* ---- job.c: a job's life and its packages ---- */
+
+void job_open(struct scheduler *scheduler, uint64_t id, const struct job_terms *terms);
+void job_destroy(struct scheduler *scheduler, struct job *job);
+void job_add(struct job *job, const struct batch *batch);
+
+/* Both take over a range that is in no list. */
+void job_requeue(struct job *job, struct range *range);
+void job_retire(struct job *job, struct range *range);
+
+/* Drops the packages from `limit` on, unless they are running. */
+void job_truncate(struct scheduler *scheduler, struct job *job, uint64_t limit);
+void job_drain(struct scheduler *scheduler, struct job *job);
+void job_abort(struct scheduler *scheduler, struct job *job, const inspan_error *error);
+
+/* Closes a job that has no more to do, and finishes it when its lanes are gone. */
+void job_advance(struct scheduler *scheduler, struct job *job);
+
+/* ---- share.c: lanes, and what workers say of them ---- */
+
+/* The share that can still grow, or NULL. */
+struct share *share_find(const struct worker *worker, const struct variant *variant);
+struct share *share_create(struct scheduler *scheduler, struct job *job, struct variant *variant,
+                           struct worker *worker);
+void share_resize(struct scheduler *scheduler, struct share *share, uint32_t lanes);
+void share_destroy(struct scheduler *scheduler, struct share *share);
+void share_send_grant(struct scheduler *scheduler, struct share *share);
+
+/* Brings its place in the lists of starved, hungry and idle shares up to date. */
+void share_refile(struct scheduler *scheduler, struct share *share);
+
+void share_put(struct scheduler *scheduler, struct share *share, struct range *range);
+/* Removes what it has from `index` on, up to `count`; NULL if it does not have `index`. */
+struct range *share_take(struct scheduler *scheduler, struct share *share, uint64_t index,
+                         uint64_t count);
+void share_on_event(struct scheduler *scheduler, struct share *share, const struct event *event);
+
+/* ---- pace.c: batch sizes and windows, from measured speed ---- */
+
+void pace_observe(double *mean, double sample);
+void pace_overrun(struct variant *variant);
+
+/* Packages to give a lane at once; how many such batches it should have, counting the one that it
+ * works on; and how long prefetched work may wait. */
+uint32_t pace_batch(const struct job *job, const struct variant *variant);
+uint32_t pace_depth(const struct job *job, const struct variant *variant);
+uint64_t pace_patience_ns(const struct job *job, const struct variant *variant);
+
+/* A strict order of a job's variants. Until they are measured, devices count as faster. */
+bool pace_faster(const struct variant *a, const struct variant *b);
+
+/* How many packages a variant's lanes may take that they would finish after `finish_ns`, without
+ * faster lanes having been done with all by then. */
+uint64_t pace_allowance(const struct job *job, const struct variant *variant, double finish_ns);
+
+void pace_windows(struct scheduler *scheduler, struct job *job);
+
+/* ---- allot.c: which job gets how much of a worker ---- */
+
+/* Brings the job's place among the waiting up to date, and looks for room if it newly wants some.
+ */
+void allot_consider(struct scheduler *scheduler, struct job *job);
+void allot_worker(struct scheduler *scheduler, struct worker *worker);
+
+/* Has it look for room again, and forgets the room that is being made for it. */
+void allot_reset(struct scheduler *scheduler, struct job *job);
+void allot_forget_worker(struct worker *worker);
+
+/* ---- feed.c: which packages go to which share ---- */
+
+void feed_job(struct scheduler *scheduler, struct job *job);
+void feed_end_isolation(struct scheduler *scheduler, struct share *share);
+
+/* ---- blame.c: whose fault a failure is ---- */
+
+#define DEATHS_TO_SUSPECT 2
+
+void blame_success(struct scheduler *scheduler, struct share *share, const struct batch *batch);
+/* These take the range over. */
+void blame_failure(struct scheduler *scheduler, struct share *share, struct range *range,
+                   const struct event *event);
+void blame_death(struct scheduler *scheduler, struct share *share, struct range *range);
+void blame_fault(struct scheduler *scheduler, struct share *share, uint32_t most,
+                 const char *fault);
+
+/* The most lanes that the job may have there, as far as blame goes. */
+uint64_t blame_cap(const struct job *job, const struct worker *worker,
+                   const struct variant *variant);
+
+/* Packages from here on wait until the failures that are held are settled. */
+uint64_t blame_barrier(const struct job *job);
+
+/* Settles the held failures whose time has come. */
+void blame_review(struct scheduler *scheduler, struct job *job);
+
+/* Fails the job if faults have left it no worker. */
+void blame_check_alive(struct scheduler *scheduler, struct job *job);
+
+/* Drops the held failures and trials that lie past the job's limit. */
+void blame_truncate(struct scheduler *scheduler, struct job *job);
+void blame_destroy(struct job *job);

@@ -1,0 +1,16 @@
+core = declare_dependency(
+  dependencies: [proto, m],
+  link_with: static_library(
+    'core',
+    'allot.c',
+    'blame.c',
+    'feed.c',
+    'fleet.c',
+    'job.c',
+    'pace.c',
+    'scheduler.c',
+    'share.c',
+    dependencies: [proto, m],
+    kwargs: internal,
+  ),
+)

@@ -1,0 +1,86 @@
+/* The inside of a stream. stream.c speaks with the broker; delivery.c hands outcomes to the user's
+ * callbacks; async.c and run.c are the two ways of driving them.
+ *
+ * Every package that was sent is in `unanswered` until its result or failure comes, and that is in
+ * `outcomes` until it has been processed. */
+#pragma once
+
+#include "libclient/buffer.h"
+#include "libclient/client.h"
+#include "proto/range.h"
+
+#define HASH_NONFATAL_OOM 1
+#include <uthash.h>
+
+struct inspan_stream {
+    inspan_client *client;
+    uint64_t handle;
+    UT_hash_handle hh;
+    inspan_job job;
+    inspan_stream_options options;
+    Wire__Job *spec;
+    struct slice shared;
+    struct chore on_change; /* runs when there may be something to deliver, or room to write */
+
+    inspan_buffer packages;
+    struct list unanswered;
+    /* A failure is a range with `history.attempts` set, whose one item is the encoded message. */
+    struct list outcomes;
+    struct list printed; /* likewise */
+    uint64_t window_packages, window_bytes;
+    uint64_t written_bytes; /* weights; only the writer touches this one */
+    uint64_t answered_bytes, unreported_bytes;
+    uint64_t processed;
+    uint64_t done, failed; /* of those answered */
+    uint64_t stop_index;   /* with INSPAN_STOP, the lowest that failed */
+    inspan_error first_failure;
+
+    bool ended;    /* no more packages */
+    bool finished; /* the broker has no more to say */
+    bool cancelled, paused, blocked;
+    inspan_error error; /* why it was cancelled, or ended early */
+};
+
+/* `job_size` is that of the caller's struct. */
+int stream_create(inspan_client *client, const inspan_job *job, size_t job_size, bool detached,
+                  void (*on_change)(struct chore *), inspan_stream **stream, inspan_error *error);
+void stream_destroy(inspan_stream *stream);
+
+/* How many more packages the window has room for, and below what weight they may start. */
+struct room {
+    uint64_t packages, bytes;
+};
+struct room stream_room(const inspan_stream *stream);
+
+void stream_end(inspan_stream *stream);
+
+/* The first cause is kept. */
+void stream_cancel(inspan_stream *stream, const inspan_error *cause);
+
+/* ---- delivery.c ---- */
+
+/* Removes and returns the next outcome whose turn has come, or NULL. */
+struct range *stream_next_outcome(inspan_stream *stream);
+
+/* Calls the user, until `*stop` is set or a callback fails, and says how many items that took.
+ * Touches nothing that the loop does. */
+int stream_deliver(const inspan_job *job, const struct range *outcome, const bool *stop,
+                   uint32_t *count, inspan_error *error);
+
+/* Takes the outcome back, of which `count` items were processed. */
+void stream_processed(inspan_stream *stream, struct range *outcome, uint32_t count);
+
+/* The same three steps for what workers printed. */
+struct range *stream_next_printed(inspan_stream *stream);
+void stream_print(const inspan_job *job, const struct range *printed);
+void stream_printed(inspan_stream *stream, struct range *printed);
+
+/* Tells the broker what has been processed, if it may be waiting for that. */
+void stream_report(inspan_stream *stream);
+
+/* Whether there is something to deliver, or the job has finished. */
+bool stream_has_news(const inspan_stream *stream);
+
+/* Whether all is delivered. */
+bool stream_is_over(const inspan_stream *stream);
+int stream_verdict(const inspan_stream *stream, inspan_error *error);
