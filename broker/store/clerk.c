@@ -3,7 +3,7 @@
  *
  * After any failure the transaction is rolled back, and the group is performed again:
  * - as it was, after a pause, while the disk is full and there is time left;
- * - without the read that failed;
+ * - without the read that failed, if nothing had been written;
  * - otherwise without its writes, which fail, as do all later ones;
  * - with nothing at all if the store is damaged or has another owner. */
 #include "broker/store/clerk.h"
@@ -27,12 +27,16 @@ struct clerk {
     uint64_t full_since_ns; /* 0 while there is room */
 };
 
+static bool is_fatal(const inspan_error *error)
+{
+    return error->code == INSPAN_EDAMAGED || error->code == INSPAN_EBUSY;
+}
+
 static void stop_writing(struct clerk *clerk, const inspan_error *error)
 {
-    const bool reads_too = error->code == INSPAN_EDAMAGED || error->code == INSPAN_EBUSY;
-    if (reads_too || !clerk->write_error.code)
+    if (is_fatal(error) || !clerk->write_error.code)
         clerk->write_error = *error;
-    if (reads_too)
+    if (is_fatal(error))
         clerk->read_error = *error;
 }
 
@@ -121,9 +125,11 @@ static void work_group(struct clerk *clerk)
     const inspan_error error = database_rollback(&clerk->db);
     if (error.code == INSPAN_EFULL && wrote && wait_for_room(clerk))
         return;
-    if (culprit && !wrote)
+    if (culprit && culprit->verb == VERB_OPEN)
+        clerk->read_error = clerk->write_error = error;
+    else if (culprit && !wrote)
         operation_fail(culprit, &error);
-    if (wrote || error.code == INSPAN_EDAMAGED || error.code == INSPAN_EBUSY)
+    if (wrote || is_fatal(&error))
         stop_writing(clerk, &error);
 }
 
@@ -209,6 +215,7 @@ void clerk_run(struct mailbox *mailbox, const struct store_options *options)
     struct clerk clerk = {.mailbox = mailbox, .options = options};
     list_init(&clerk.queue);
     list_init(&clerk.forgetting);
+    mailbox_take_requests(mailbox, &clerk.queue, true); /* the opening comes before any sweep */
     open_store(&clerk);
     for (;;) {
         mailbox_take_requests(mailbox, &clerk.queue, list_empty(&clerk.queue) && !clerk.sweeping);

@@ -145,8 +145,10 @@ void database_begin(struct database *db)
 {
     if (db->writing)
         return;
-    if (db->log_bytes >= CHECKPOINT_BYTES)
+    if (db->log_bytes >= CHECKPOINT_BYTES) {
         database_checkpoint(db, false);
+        folder_release_cache(&db->folder);
+    }
     database_run(db, PLAIN_QUERY(db, "BEGIN"));
     db->writing = true;
     if (db->tidy)
@@ -201,6 +203,7 @@ inspan_error database_rollback(struct database *db)
         sqlite3_reset(db->statements[i].prepared);
     if (db->sqlite && !sqlite3_get_autocommit(db->sqlite))
         sqlite3_exec(db->sqlite, "ROLLBACK", NULL, NULL, NULL);
+    vfs_discard(&db->vfs);
     const inspan_error error = db->error;
     db->error.code = 0;
     db->writing = db->tidy = false;

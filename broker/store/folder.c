@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #define FILE_LOG FILE_DATABASE LOG_SUFFIX
+#define CACHED_BYTES ((off_t)(64 * MIB))
 #define FILE_MODE (S_IRUSR | S_IWUSR)
 
 /* The start of an SQLite file. Numbers are big-endian. */
@@ -175,6 +176,18 @@ int folder_publish_draft(const struct folder *folder, inspan_error *error)
     sync_directory(folder, ".");
     sync_directory(folder, "..");
     return 0;
+}
+
+void folder_release_cache(struct folder *folder)
+{
+    const off_t start = folder->released_bytes;
+    const off_t end = MAX(size_of(folder, FILE_DATABASE) - CACHED_BYTES, 0);
+    folder->released_bytes = end;
+    const int fd = end > start ? openat(folder->fd, FILE_DATABASE, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return;
+    posix_fadvise(fd, start, end - start, POSIX_FADV_DONTNEED);
+    close(fd);
 }
 
 int folder_sync_log(const struct folder *folder, inspan_error *error)

@@ -10,6 +10,7 @@ struct folder {
     const char *path;
     int fd, mark_fd;
     bool made;
+    off_t released_bytes;
     struct claim *claim;
 };
 
@@ -31,6 +32,10 @@ int folder_start_draft(const struct folder *folder, inspan_error *error);
 
 /* Makes the draft the database. So a database is whole from the start, and an empty one damaged. */
 int folder_publish_draft(const struct folder *folder, inspan_error *error);
+
+/* Tells the kernel that the database will not be read soon, but for its end. Otherwise a stream
+ * that is written once would push all else out of memory, and be slowed by ever fresh pages. */
+void folder_release_cache(struct folder *folder);
 
 /* A crashed owner may have written commits that it did not live to make durable. */
 int folder_sync_log(const struct folder *folder, inspan_error *error);

@@ -16,7 +16,8 @@ static const char *const migrations[] = {
     "                     first_part INTEGER, end_part INTEGER, bytes BLOB,"
     "                     PRIMARY KEY(job, kind, last_index)) WITHOUT ROWID;"
     "CREATE TABLE parts(id INTEGER PRIMARY KEY, bytes BLOB);"
-    "CREATE TABLE garbage(first_part INTEGER PRIMARY KEY, end_part INTEGER);",
+    "CREATE TABLE garbage(job INTEGER, first_part INTEGER, end_part INTEGER,"
+    "                     PRIMARY KEY(job, first_part)) WITHOUT ROWID;",
 };
 
 const int format_version = COUNT_OF(migrations);

@@ -11,7 +11,7 @@
 #define LOG_SUFFIX "-log"
 
 #define FORMAT_APPLICATION_ID 0x696e7370 /* "insp" */
-#define FORMAT_PAGE_BYTES (16 * KIB)
+#define FORMAT_PAGE_BYTES (8 * KIB)
 #define FORMAT_PAGE_CHECKSUM_BYTES 8
 #define FORMAT_INLINE_BYTES 256 /* a larger row lies in parts */
 #define FORMAT_PART_BYTES (256 * KIB)

@@ -5,6 +5,7 @@
 #include "broker/store/rows.h"
 
 #define VACUUM_PAGES 64
+#define MOST_FREE_PAGES 4096
 #define TEXT(number) #number
 #define TEXT_OF(macro) TEXT(macro)
 
@@ -76,31 +77,36 @@ static int64_t find_forgotten(struct database *db)
 
 bool jobs_left_over(struct database *db)
 {
-    return find_forgotten(db) || database_number(db, PLAIN_QUERY(db, "SELECT 1 FROM garbage"));
+    return find_forgotten(db) != 0;
 }
 
-/* Moves pages from the end of the file into free ones. False if there were none. */
-static bool vacuum_some(struct database *db)
+/* Moves pages from the end of the file into free ones. False if no more than `spare` are free. */
+static bool vacuum_some(struct database *db, int64_t spare)
 {
-    if (!database_number(db, PLAIN_QUERY(db, "PRAGMA freelist_count")))
+    if (database_number(db, PLAIN_QUERY(db, "PRAGMA freelist_count")) <= spare)
         return false;
     database_run(db, PLAIN_QUERY(db, "PRAGMA incremental_vacuum(" TEXT_OF(VACUUM_PAGES) ")"));
     db->load += VACUUM_PAGES * FORMAT_PAGE_BYTES;
     return true;
 }
 
+/* SQLite searches all free pages for each one that it cuts off, so they are kept few; and as the
+ * newest parts go first, they are mostly at the end, and nothing need be moved. */
+static bool sweep_job(struct database *db, int64_t id)
+{
+    return rows_drop_some(db, id) || vacuum_some(db, MOST_FREE_PAGES) || payload_collect(db, id) ||
+           vacuum_some(db, 0);
+}
+
 /* A job's entry goes last, so that a sweep that was cut short is taken up again. */
 bool jobs_sweep(struct database *db)
 {
     while (!database_failed(db) && !database_heavy(db)) {
-        if (payload_collect(db))
-            continue;
         const int64_t id = find_forgotten(db);
-        if ((id && rows_drop_some(db, id)) || vacuum_some(db))
-            continue;
         if (!id)
             return true;
-        database_run(db, QUERY(db, "DELETE FROM jobs WHERE id = ?1", id));
+        if (!sweep_job(db, id))
+            database_run(db, QUERY(db, "DELETE FROM jobs WHERE id = ?1", id));
     }
     return false;
 }

@@ -73,7 +73,7 @@ static void make(struct database *db)
 {
     folder_start_draft(&db->folder, &db->error);
     connect_to(db, FILE_DRAFT, false);
-    database_execute(db, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF");
+    database_execute(db, "PRAGMA journal_mode = OFF");
     set_pragma(db, "page_size", FORMAT_PAGE_BYTES);
     int reserved = FORMAT_PAGE_CHECKSUM_BYTES;
     if (!database_failed(db))
@@ -117,6 +117,8 @@ void database_open(struct database *db, const struct store_options *options)
     *db = (struct database){.scratch = must(malloc(FORMAT_PART_BYTES))};
     if (folder_open(&db->folder, options, &db->error) != 0)
         return;
+    if (options->take_over) /* an owner that is in fact running needs time to notice */
+        uv_sleep(3 * VFS_FENCE_NS / MS_NS);
     database_check(db, vfs_init(&db->vfs, db->folder.claim));
     if (!database_failed(db) && folder_check(&db->folder, &db->error) == INSPAN_ENOTFOUND &&
         options->create) {

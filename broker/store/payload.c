@@ -124,20 +124,21 @@ void payload_read(struct database *db, const struct payload *payload, uint64_t s
     slice_release(&reading.whole);
 }
 
-bool payload_collect(struct database *db)
+bool payload_collect(struct database *db, int64_t job)
 {
-    sqlite3_stmt *garbage = PLAIN_QUERY(db, "SELECT first_part, end_part FROM garbage LIMIT 1");
-    if (!database_next(db, garbage))
+    sqlite3_stmt *newest = QUERY(
+        db, "SELECT first_part, end_part FROM garbage WHERE job = ?1 ORDER BY first_part DESC",
+        job);
+    if (!database_next(db, newest))
         return false;
-    const int64_t first = sqlite3_column_int64(garbage, 0), end = sqlite3_column_int64(garbage, 1);
+    const int64_t first = sqlite3_column_int64(newest, 0), end = sqlite3_column_int64(newest, 1);
     const int64_t cut = MAX(first, end - PARTS_AT_ONCE);
-    sqlite3_reset(garbage);
+    sqlite3_reset(newest);
     database_run(db, QUERY(db, "DELETE FROM parts WHERE id >= ?1 AND id < ?2", cut, end));
-    if (cut == first)
-        database_run(db, QUERY(db, "DELETE FROM garbage WHERE first_part = ?1", first));
-    else
-        database_run(
-            db, QUERY(db, "UPDATE garbage SET end_part = ?2 WHERE first_part = ?1", first, cut));
+    database_run(db,
+                 QUERY(db, "DELETE FROM garbage WHERE job = ?1 AND first_part = ?2", job, first));
+    if (cut > first)
+        database_run(db, QUERY(db, "INSERT INTO garbage VALUES(?1, ?2, ?3)", job, first, cut));
     db->load += (uint64_t)(end - cut) * FORMAT_PAGE_BYTES;
     return true;
 }

@@ -22,5 +22,5 @@ struct payload payload_write(struct database *db, const struct batch *row, uint6
 void payload_read(struct database *db, const struct payload *payload, uint64_t seed,
                   struct batch *row);
 
-/* Deletes some of the parts that are listed as garbage. False if there were none. */
-bool payload_collect(struct database *db);
+/* Deletes the newest few of the parts that are a job's garbage. False if there were none. */
+bool payload_collect(struct database *db, int64_t job);

@@ -135,10 +135,11 @@ static struct batch read_rest(struct database *db, const struct column *column, 
 /* Takes the rows whose stored last index is in a range. */
 static void drop(struct database *db, int64_t job, int64_t kind, int64_t from, int64_t to)
 {
-    database_run(db, QUERY(db,
-                           "INSERT OR ROLLBACK INTO garbage SELECT first_part, end_part" IN_RANGE
-                           " AND first_part < end_part",
-                           job, kind, from, to));
+    database_run(db,
+                 QUERY(db,
+                       "INSERT OR ROLLBACK INTO garbage SELECT job, first_part, end_part" IN_RANGE
+                       " AND first_part < end_part",
+                       job, kind, from, to));
     database_run(db, QUERY(db, "DELETE" IN_RANGE, job, kind, from, to));
 }
 
@@ -204,7 +205,7 @@ void rows_replace(struct database *db, const struct column *column, struct span 
         cut_out(db, column, span, head, &next_part);
     insert(db, column, &draft);
     db->next_part = next_part;
-    while (head.end && payload_collect(db))
+    while (head.end && payload_collect(db, column->job))
         database_flush(db);
 }
 

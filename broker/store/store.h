@@ -8,7 +8,8 @@
  * Errors are INSPAN_EFULL (a write waited for room, and none came), INSPAN_EDAMAGED (a checksum or
  * SQLite says so; nothing more is ever written), INSPAN_EBUSY (somebody else owns it, or took it
  * over), INSPAN_ENOTFOUND or INSPAN_ESYSTEM. After a write has failed all later writes fail too, so
- * that what is stored is always a prefix of what was asked; reads still work, unless it is damaged.
+ * that what is stored is always a prefix of what was asked; reads still work, unless it is damaged
+ * or was taken over. A store of a newer format gives INSPAN_EPROTOCOL, and is not touched.
  */
 #pragma once
 
@@ -70,6 +71,8 @@ void store_put_job(struct store *store, uint64_t key, const struct slice *record
  * let other jobs' operations through; so this one callback may come out of order. */
 void store_forget_job(struct store *store, uint64_t key, store_done_cb callback, void *user);
 
+/* Replaces any items at the same indices. Rows may come before their job's record, but are dropped
+ * when the store is next opened if that never came. */
 void store_put(struct store *store, uint64_t key, enum row_kind kind, const struct batch *row,
                store_done_cb callback, void *user);
 

@@ -1,22 +1,23 @@
 #include "broker/store/vfs.h"
 
 #include "broker/store/format.h"
-#include "common/clock.h"
+#include "common/alloc.h"
 
+#include <assert.h>
 #include <endian.h>
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#define CLAIM_CHECK_NS (50 * MS_NS)
+#define HELD_BYTES ((int)(128 * KIB) - 4096) /* the base takes less than 128 KiB at once */
 #define SQLITE_LOG_SUFFIX "-wal"
 #define PAGE_BODY_BYTES (FORMAT_PAGE_BYTES - FORMAT_PAGE_CHECKSUM_BYTES)
 
-/* The base's own files are used, with another table of methods; so the table tells the owner. */
-static struct vfs *owner_of(const sqlite3_file *file, int is_log)
+/* The base's own files are used, with other tables of methods; so the table tells the owner. */
+static struct vfs *owner_of(const sqlite3_file *file)
 {
-    return is_log ? CONTAINER_OF(file->pMethods, struct vfs, log_methods)
-                  : CONTAINER_OF(file->pMethods, struct vfs, page_methods);
+    return CONTAINER_OF(file->pMethods, struct methods, table)->vfs;
 }
 
 static int noting_errno(struct vfs *vfs, int status)
@@ -29,7 +30,7 @@ static int noting_errno(struct vfs *vfs, int status)
 static bool is_fenced(struct vfs *vfs)
 {
     const uint64_t now_ns = clock_now_ns();
-    if (now_ns - vfs->claim_checked_ns < CLAIM_CHECK_NS)
+    if (now_ns - vfs->claim_checked_ns < VFS_FENCE_NS)
         return false;
     if (!claim_held(vfs->claim))
         return true;
@@ -37,24 +38,73 @@ static bool is_fenced(struct vfs *vfs)
     return false;
 }
 
-static int write_bytes(struct vfs *vfs, sqlite3_file *file, const void *bytes, int size,
-                       sqlite3_int64 offset)
+void vfs_discard(struct vfs *vfs)
 {
-    if (is_fenced(vfs))
-        return SQLITE_IOERR_LOCK;
-    return noting_errno(vfs, vfs->base_methods->xWrite(file, bytes, size, offset));
+    vfs->held = (struct held){.bytes = vfs->held.bytes};
 }
 
-static int truncate_to(struct vfs *vfs, sqlite3_file *file, sqlite3_int64 size)
+static int write_held(struct vfs *vfs, sqlite3_file *file)
 {
-    if (is_fenced(vfs))
-        return SQLITE_IOERR_LOCK;
-    return noting_errno(vfs, vfs->base_methods->xTruncate(file, size));
+    struct held *held = &vfs->held;
+    if (!file || held->file != file)
+        return SQLITE_OK;
+    const int status = is_fenced(vfs)
+                           ? SQLITE_IOERR_LOCK
+                           : vfs->base_methods->xWrite(file, held->bytes, held->size, held->offset);
+    *held = (struct held){.bytes = held->bytes, .status = status ? status : held->status};
+    return noting_errno(vfs, status);
 }
 
-static int sync_file(struct vfs *vfs, sqlite3_file *file, int flags)
+static int on_write(sqlite3_file *file, const void *bytes, int size, sqlite3_int64 offset)
 {
-    return noting_errno(vfs, vfs->base_methods->xSync(file, flags));
+    struct vfs *vfs = owner_of(file);
+    assert(size <= HELD_BYTES);
+    if (file != vfs->held.file || offset != vfs->held.offset + vfs->held.size ||
+        size > HELD_BYTES - vfs->held.size) {
+        const int status = write_held(vfs, vfs->held.file);
+        if (status != SQLITE_OK)
+            return status;
+        vfs->held.file = file;
+        vfs->held.offset = offset;
+    }
+    memcpy(vfs->held.bytes + vfs->held.size, bytes, size);
+    vfs->held.size += size;
+    return SQLITE_OK;
+}
+
+static int on_read(sqlite3_file *file, void *bytes, int size, sqlite3_int64 offset)
+{
+    struct vfs *vfs = owner_of(file);
+    const int status = write_held(vfs, file);
+    return status ? status : noting_errno(vfs, vfs->base_methods->xRead(file, bytes, size, offset));
+}
+
+static int on_truncate(sqlite3_file *file, sqlite3_int64 size)
+{
+    struct vfs *vfs = owner_of(file);
+    const int status = is_fenced(vfs) ? SQLITE_IOERR_LOCK : write_held(vfs, file);
+    return status ? status : noting_errno(vfs, vfs->base_methods->xTruncate(file, size));
+}
+
+static int on_sync(sqlite3_file *file, int flags)
+{
+    struct vfs *vfs = owner_of(file);
+    const int status = vfs->held.status ? vfs->held.status : write_held(vfs, file);
+    return status ? status : noting_errno(vfs, vfs->base_methods->xSync(file, flags));
+}
+
+static int on_size(sqlite3_file *file, sqlite3_int64 *size)
+{
+    struct vfs *vfs = owner_of(file);
+    const int status = write_held(vfs, file);
+    return status ? status : noting_errno(vfs, vfs->base_methods->xFileSize(file, size));
+}
+
+static int on_close(sqlite3_file *file)
+{
+    struct vfs *vfs = owner_of(file);
+    vfs_discard(vfs);
+    return vfs->base_methods->xClose(file);
 }
 
 static uint64_t page_checksum(const void *page, sqlite3_int64 offset)
@@ -64,8 +114,7 @@ static uint64_t page_checksum(const void *page, sqlite3_int64 offset)
 
 static int on_page_read(sqlite3_file *file, void *bytes, int size, sqlite3_int64 offset)
 {
-    struct vfs *vfs = owner_of(file, false);
-    const int status = noting_errno(vfs, vfs->base_methods->xRead(file, bytes, size, offset));
+    const int status = on_read(file, bytes, size, offset);
     if (size != FORMAT_PAGE_BYTES || (status != SQLITE_OK && status != SQLITE_IOERR_SHORT_READ))
         return status;
     const uint64_t checksum = page_checksum(bytes, offset);
@@ -76,49 +125,28 @@ static int on_page_read(sqlite3_file *file, void *bytes, int size, sqlite3_int64
 /* The end of a page is reserved for us. Pages in the log have SQLite's own checksums. */
 static int on_page_write(sqlite3_file *file, const void *bytes, int size, sqlite3_int64 offset)
 {
-    if (size == FORMAT_PAGE_BYTES) {
+    struct vfs *vfs = owner_of(file);
+    const int status = on_write(file, bytes, size, offset);
+    if (status == SQLITE_OK && size == FORMAT_PAGE_BYTES) {
         const uint64_t checksum = page_checksum(bytes, offset);
-        memcpy((char *)bytes + PAGE_BODY_BYTES, &checksum, sizeof checksum);
+        memcpy(vfs->held.bytes + vfs->held.size - sizeof checksum, &checksum, sizeof checksum);
     }
-    return write_bytes(owner_of(file, false), file, bytes, size, offset);
-}
-
-static int on_page_truncate(sqlite3_file *file, sqlite3_int64 size)
-{
-    return truncate_to(owner_of(file, false), file, size);
-}
-
-static int on_page_sync(sqlite3_file *file, int flags)
-{
-    return sync_file(owner_of(file, false), file, flags);
-}
-
-static int on_log_write(sqlite3_file *file, const void *bytes, int size, sqlite3_int64 offset)
-{
-    return write_bytes(owner_of(file, true), file, bytes, size, offset);
-}
-
-static int on_log_truncate(sqlite3_file *file, sqlite3_int64 size)
-{
-    return truncate_to(owner_of(file, true), file, size);
-}
-
-static int on_log_sync(sqlite3_file *file, int flags)
-{
-    return sync_file(owner_of(file, true), file, flags);
+    return status;
 }
 
 static void take_methods(struct vfs *vfs, const sqlite3_io_methods *base)
 {
+    struct methods methods = {*base, vfs};
+    methods.table.xRead = on_read;
+    methods.table.xWrite = on_write;
+    methods.table.xTruncate = on_truncate;
+    methods.table.xSync = on_sync;
+    methods.table.xFileSize = on_size;
+    methods.table.xClose = on_close;
     vfs->base_methods = base;
-    vfs->page_methods = vfs->log_methods = *base;
-    vfs->page_methods.xRead = on_page_read;
-    vfs->page_methods.xWrite = on_page_write;
-    vfs->page_methods.xTruncate = on_page_truncate;
-    vfs->page_methods.xSync = on_page_sync;
-    vfs->log_methods.xWrite = on_log_write;
-    vfs->log_methods.xTruncate = on_log_truncate;
-    vfs->log_methods.xSync = on_log_sync;
+    vfs->page_methods = vfs->log_methods = methods;
+    vfs->page_methods.table.xRead = on_page_read;
+    vfs->page_methods.table.xWrite = on_page_write;
 }
 
 static const char *real_path(struct vfs *vfs, const char *path)
@@ -139,7 +167,8 @@ static int on_open(sqlite3_vfs *layer, const char *path, sqlite3_file *file, int
     if (status != SQLITE_OK)
         return noting_errno(vfs, status);
     take_methods(vfs, file->pMethods);
-    file->pMethods = flags & SQLITE_OPEN_MAIN_DB ? &vfs->page_methods : &vfs->log_methods;
+    file->pMethods =
+        flags & SQLITE_OPEN_MAIN_DB ? &vfs->page_methods.table : &vfs->log_methods.table;
     return SQLITE_OK;
 }
 
@@ -167,6 +196,7 @@ int vfs_init(struct vfs *vfs, const struct claim *claim)
     if (!vfs->base)
         return SQLITE_CANTOPEN;
     snprintf(vfs->name, sizeof vfs->name, "inspan-%p", (void *)vfs);
+    vfs->held.bytes = must(malloc(HELD_BYTES));
     vfs->layer = *vfs->base;
     vfs->layer.zName = vfs->name;
     vfs->layer.pAppData = vfs;
@@ -181,5 +211,5 @@ void vfs_fini(struct vfs *vfs)
 {
     if (vfs->base)
         sqlite3_vfs_unregister(&vfs->layer);
-    vfs->base = NULL;
+    free(vfs->held.bytes);
 }

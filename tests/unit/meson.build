@@ -5,6 +5,10 @@ units = {
   'claim': [common, threads],
   'directory': [transport],
   'door': [transport],
+  'store': store,
+  'store_damage': store,
+  'store_disk': store,
+  'store_model': store,
 }
 
 foreach name, dependencies : units
