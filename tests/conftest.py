@@ -16,6 +16,7 @@ import pytest
 from support.bed import why_unavailable
 from support.cluster import Cluster
 from support.sandbox import Sandbox
+from support.stream import Stream
 from support.tree import SOURCE, Tree
 
 BUILD = Path(os.environ.get("INSPAN_BUILD", SOURCE / "build"))
@@ -97,3 +98,12 @@ def cluster(sandbox, request):
         print(f"log of {started.dir}:\n{started.log()[-20000:]}")
         if not sandbox.bed or sandbox.bed.is_up(started.host or sandbox.bed.hosts[0]):
             started.inspan("down", status=None)
+
+
+@pytest.fixture
+def stream(sandbox, tree):
+    """Runs jobs that check themselves and misbehave to order: a support.stream.Stream.
+
+    `stream.run("work,index=3,segfault", count=10, status=1)["failures"]`
+    """
+    return Stream(sandbox, tree.program("stream"))
