@@ -100,7 +100,7 @@ static bool is_possible(const struct deal *deal, struct bid bid)
         lanes += promise->bid.variant == bid.variant;
     const uint64_t wanted = lanes_wanted(bid.job, bid.variant);
     if (wanted == 0 || lanes >= worker_capacity(deal->worker, needs) ||
-        lanes >= blame_cap(bid.job, deal->worker, bid.variant))
+        lanes >= faults_cap(bid.job, deal->worker, bid.variant))
         return false;
     if (resources_fit(&deal->free, needs) > 0)
         return true;

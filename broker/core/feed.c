@@ -46,7 +46,7 @@ static bool feed_share(struct scheduler *scheduler, struct share *share, uint64_
     const uint64_t allowed = pace_allowance(job, variant, (queued + 1) * variant->package_ns);
     uint64_t left = MIN(MIN(lanes * lane_count, most), MIN(allowed, job_runnable(job)));
     const bool any = left > 0;
-    const uint64_t barrier = blame_barrier(job);
+    const uint64_t barrier = trust_barrier(job);
     for (struct range *range;
          left > 0 && (range = RANGES_FRONT(&job->pending)) && range->batch.first < barrier;) {
         const uint64_t count = MIN(MIN(left, barrier - range->batch.first), LIMIT_BATCH_COUNT);

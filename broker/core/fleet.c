@@ -120,7 +120,7 @@ void worker_lost(struct scheduler *scheduler, struct worker *worker, bool blamel
         share_destroy(scheduler, share);
     }
     for (struct job *job = scheduler->jobs; job; job = job->hh.next)
-        blame_check_alive(scheduler, job);
+        faults_check_alive(scheduler, job);
 }
 
 void worker_destroy(struct worker *worker)

@@ -8,6 +8,8 @@
 
 /* Takes over its batch and message. */
 void emit(struct scheduler *scheduler, struct action action);
+/* Takes the text over. */
+void notify(struct scheduler *scheduler, const struct job *job, uint32_t worker, char *text);
 void job_changed(struct scheduler *scheduler, struct job *job);
 void worker_changed(struct scheduler *scheduler, struct worker *worker);
 
@@ -102,31 +104,49 @@ void allot_forget_worker(struct worker *worker);
 void feed_job(struct scheduler *scheduler, struct job *job);
 void feed_end_isolation(struct scheduler *scheduler, struct share *share);
 
-/* ---- blame.c: whose fault a failure is ---- */
+/* ---- blame.c: what a failure costs a package ---- */
 
 #define DEATHS_TO_SUSPECT 2
 
-void blame_success(struct scheduler *scheduler, struct share *share, const struct batch *batch);
-/* These take the range over. */
+/* These take the range or the failure over. */
 void blame_failure(struct scheduler *scheduler, struct share *share, struct range *range,
                    const struct event *event);
 void blame_death(struct scheduler *scheduler, struct share *share, struct range *range);
-void blame_fault(struct scheduler *scheduler, struct share *share, uint32_t most,
-                 const char *fault);
+void convict(struct scheduler *scheduler, struct job *job, struct failure failure);
+void run_again(struct job *job, struct failure failure);
 
-/* The most lanes that the job may have there, as far as blame goes. */
-uint64_t blame_cap(const struct job *job, const struct worker *worker,
-                   const struct variant *variant);
+/* ---- trust.c: whether a failure is the package's fault or the node's ---- */
+
+enum standing trust_standing(const struct job *job, const struct worker *worker);
+void trust_success(struct scheduler *scheduler, struct share *share, const struct batch *batch);
+/* Takes the failure over. */
+void trust_failure(struct scheduler *scheduler, struct share *share, struct failure failure);
+
+/* Acquits the nodes that stand trial over this package. */
+void trust_dismiss(struct scheduler *scheduler, struct job *job, uint64_t index);
 
 /* Packages from here on wait until the failures that are held are settled. */
-uint64_t blame_barrier(const struct job *job);
+uint64_t trust_barrier(const struct job *job);
 
 /* Settles the held failures whose time has come. */
-void blame_review(struct scheduler *scheduler, struct job *job);
-
-/* Fails the job if faults have left it no worker. */
-void blame_check_alive(struct scheduler *scheduler, struct job *job);
+void trust_review(struct scheduler *scheduler, struct job *job);
 
 /* Drops the held failures and trials that lie past the job's limit. */
-void blame_truncate(struct scheduler *scheduler, struct job *job);
-void blame_destroy(struct job *job);
+void trust_truncate(struct scheduler *scheduler, struct job *job);
+void trust_destroy(struct job *job);
+
+/* ---- faults.c: where a job may have lanes ---- */
+
+void faults_add(struct scheduler *scheduler, struct share *share, uint32_t most, const char *fault);
+
+/* The most lanes that the job may have there, as far as faults and trust go. */
+uint64_t faults_cap(const struct job *job, const struct worker *worker,
+                    const struct variant *variant);
+
+/* Whether a worker that is not on `node` may run the job. */
+bool has_worker_besides(const struct scheduler *scheduler, const struct job *job,
+                        const struct trust *node);
+
+/* Fails the job if faults have left it no worker. */
+void faults_check_alive(struct scheduler *scheduler, struct job *job);
+void faults_destroy(struct job *job);

@@ -43,7 +43,8 @@ void job_destroy(struct scheduler *scheduler, struct job *job)
     allot_reset(scheduler, job);
     LIST_EACH (struct share, share, &job->shares, in_job)
         share_destroy(scheduler, share);
-    blame_destroy(job);
+    trust_destroy(job);
+    faults_destroy(job);
     ranges_clear(&job->pending);
     ranges_clear(&job->suspects);
     list_remove(&job->in_waiting);
@@ -130,7 +131,7 @@ void job_abort(struct scheduler *scheduler, struct job *job, const inspan_error 
     if (job->error.code == 0)
         job->error = *error;
     job_truncate(scheduler, job, 0);
-    blame_truncate(scheduler, job);
+    trust_truncate(scheduler, job);
     LIST_EACH (struct share, share, &job->shares, in_job) {
         share->abort = true;
         for (const struct range *range; (range = RANGES_FRONT(&share->ranges));)
@@ -170,7 +171,7 @@ uint64_t job_runnable(const struct job *job)
     const struct range *front = RANGES_FRONT(&job->pending);
     if (!front)
         return 0;
-    const uint64_t barrier = blame_barrier(job);
+    const uint64_t barrier = trust_barrier(job);
     if (front->batch.first >= barrier)
         return 0;
     const double weight = MAX(job->result_weight, ITEM_OVERHEAD_BYTES);

@@ -125,6 +125,14 @@ struct cap {
     char *fault;
 };
 
+/* A package that has had its last attempt. */
+struct failure {
+    struct list node;
+    struct range *range;
+    uint32_t worker, cause;
+    char *message;
+};
+
 enum standing {
     STANDING_FREE,
     STANDING_ON_TRIAL, /* another node is running a package that this one failed */

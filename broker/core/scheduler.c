@@ -49,6 +49,11 @@ void emit(struct scheduler *scheduler, struct action action)
     actions->items[actions->count++] = action;
 }
 
+void notify(struct scheduler *scheduler, const struct job *job, uint32_t worker, char *text)
+{
+    emit(scheduler, (struct action){ACTION_NOTICE, worker, job->id, .message = text});
+}
+
 void actions_clear(struct actions *actions)
 {
     for (size_t i = 0; i < actions->count; i++) {
@@ -109,7 +114,7 @@ static void decide(struct scheduler *scheduler)
     for (struct job *job; (job = LIST_FRONT(&due, struct job, in_dirty));) {
         list_remove(&job->in_dirty);
         feed_job(scheduler, job);
-        blame_review(scheduler, job);
+        trust_review(scheduler, job);
         job_advance(scheduler, job);
         allot_consider(scheduler, job);
         pace_windows(scheduler, job);

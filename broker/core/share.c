@@ -156,7 +156,7 @@ static void on_lanes(struct scheduler *scheduler, struct share *share, const str
     if (event->lanes.startup_ns)
         share->variant->startup_ns = event->lanes.startup_ns;
     if (event->message)
-        blame_fault(scheduler, share, event->lanes.most, event->message);
+        faults_add(scheduler, share, event->lanes.most, event->message);
 }
 
 /* A worker merges neighbouring results, so they may answer several ranges. */
@@ -183,7 +183,7 @@ static void on_results(struct scheduler *scheduler, struct share *share, const s
     share->variant->done += batch.count;
     share->worker->done += batch.count;
     emit(scheduler, (struct action){ACTION_RESULTS, share->worker->id, job->id, .batch = batch});
-    blame_success(scheduler, share, &batch);
+    trust_success(scheduler, share, &batch);
 }
 
 static void on_failure(struct scheduler *scheduler, struct share *share, const struct event *event)
