@@ -85,6 +85,16 @@ static struct worker *worker_create(struct scheduler *scheduler, uint32_t id, ui
     return worker;
 }
 
+static void fail_stranded_jobs(struct scheduler *scheduler)
+{
+    for (struct job *job = scheduler->jobs; job; job = job->hh.next) {
+        inspan_error error;
+        faults_check_alive(scheduler, job);
+        if (job->state == JOB_RUNNING && fleet_check_fit(scheduler, job, &error) != 0)
+            job_abort(scheduler, job, &error);
+    }
+}
+
 void worker_up(struct scheduler *scheduler, uint32_t id, const struct worker_terms *terms)
 {
     struct worker *worker = id < scheduler->worker_slots ? scheduler->workers[id] : NULL;
@@ -97,11 +107,14 @@ void worker_up(struct scheduler *scheduler, uint32_t id, const struct worker_ter
     for (size_t i = 0; i < terms->group_count; i++)
         worker->groups[i] = terms->groups[i];
     worker->group_count = terms->group_count;
+    const bool shrunk = terms->resources.milli_gpus < worker->total.milli_gpus;
     worker->total = terms->resources;
     worker->up = true;
     if (worker_free(worker).cores > 0)
         list_add(&scheduler->roomy, &worker->in_roomy);
     worker_changed(scheduler, worker);
+    if (shrunk)
+        fail_stranded_jobs(scheduler);
 }
 
 void worker_lost(struct scheduler *scheduler, struct worker *worker, bool blameless)
