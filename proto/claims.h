@@ -46,13 +46,20 @@ static inline uint32_t slot_working(struct claim_slot *slot)
     return (uint32_t)word <= word >> 32 ? (uint32_t)word : 0;
 }
 
-/* Lets no more packages start, and returns how many have. */
-static inline uint32_t slot_close(struct claim_slot *slot)
+/* How many packages may still start. */
+static inline uint32_t slot_unstarted(struct claim_slot *slot)
+{
+    const uint64_t word = atomic_load(&slot->word);
+    return (uint32_t)((word >> 32) - MIN((uint32_t)word, word >> 32));
+}
+
+/* Lets no more packages start, beyond the first `kept`, and returns how many have or still may. */
+static inline uint32_t slot_close(struct claim_slot *slot, uint32_t kept)
 {
     uint64_t word = atomic_load(&slot->word);
     uint64_t started;
     do
-        started = MIN((uint32_t)word, word >> 32);
+        started = MIN(MAX((uint32_t)word, kept), word >> 32);
     while (!atomic_compare_exchange_weak(&slot->word, &word, started << 32 | (uint32_t)word));
     return (uint32_t)started;
 }

@@ -1,5 +1,7 @@
 #include "proto/frame.h"
 
+#include <stdio.h>
+
 bool incoming_batch(const struct incoming *incoming, uint64_t first, uint32_t count,
                     struct batch *batch)
 {
@@ -49,4 +51,11 @@ bool needs_valid(const struct needs *needs)
 bool job_name_valid(const char *name)
 {
     return name[0] && strlen(name) <= LIMIT_NAME_BYTES && !strchr(name, '/');
+}
+
+char *job_id_text(char text[JOB_ID_TEXT], const uint8_t *id)
+{
+    for (size_t i = 0; i < JOB_ID_BYTES; i++)
+        snprintf(text + 2 * i, 3, "%02x", id[i]);
+    return text;
 }

@@ -42,3 +42,7 @@ void message_free(void *message);
 struct needs needs_from_wire(const Wire__Needs *needs);
 bool needs_valid(const struct needs *needs);
 bool job_name_valid(const char *name);
+
+/* A job's id in hexadecimal. Returns `text`. */
+#define JOB_ID_TEXT (2 * JOB_ID_BYTES + 1)
+char *job_id_text(char text[JOB_ID_TEXT], const uint8_t *id);

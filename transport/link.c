@@ -203,6 +203,21 @@ void link_listen(struct link *link, const struct link_handler *handler, void *us
     }
 }
 
+static bool ignore_frame(void *user, const struct incoming *incoming)
+{
+    return true;
+}
+
+static void ignore_close(void *user, const inspan_error *error)
+{
+}
+
+void link_ignore(struct link *link)
+{
+    static const struct link_handler deaf = {ignore_frame, ignore_close};
+    link->handler = &deaf;
+}
+
 size_t link_backlog(const struct link *link)
 {
     return link->backlog;

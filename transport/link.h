@@ -26,6 +26,9 @@ int link_open_pair(struct hub *hub, struct link **link, int *other_fd, inspan_er
 /* Call this before the loop runs again. */
 void link_listen(struct link *link, const struct link_handler *handler, void *user);
 
+/* Keeps it open and read, but calls no handler any more. */
+void link_ignore(struct link *link);
+
 /* Attachments are referenced, and must not change afterwards. */
 void link_send(struct link *link, Wire__Frame *frame);
 void link_send_slice(struct link *link, Wire__Frame *frame, const struct slice *attachment);

@@ -3,6 +3,8 @@
 
 #include "common/error.h"
 
+#include <errno.h>
+
 static void expect(struct link *link, enum link_reading reading, void *target, size_t size)
 {
     link->reading = reading;
@@ -34,6 +36,14 @@ static int deliver(struct link *link, inspan_error *error)
                      protobuf_c_message_descriptor_get_field(&wire__frame__descriptor, kind)->name);
 }
 
+/* The last frames of a peer that has died may name memory that went with it. */
+static int explain_unmapped(inspan_error *error)
+{
+    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+        return error_system(error, "cannot map the peer's shared memory");
+    return error_set(error, INSPAN_ENOCLUSTER, "its shared memory is gone");
+}
+
 /* Goes on to the next attachment that follows in the stream, or delivers the frame. */
 static int next_attachment(struct link *link, inspan_error *error)
 {
@@ -47,8 +57,9 @@ static int next_attachment(struct link *link, inspan_error *error)
         if (attachment->size == 0)
             continue;
         if (attachment->memory) {
+            errno = 0;
             if (!(*slice = loans_borrow(link->loans, attachment)).blob)
-                return error_set(error, INSPAN_ESYSTEM, "cannot map the peer's shared memory");
+                return explain_unmapped(error);
             continue;
         }
         if (!(*slice = hub_alloc(link->hub, attachment->size)).blob)

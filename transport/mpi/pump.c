@@ -155,22 +155,12 @@ static bool has_unsent(struct island *island)
     return unsent;
 }
 
-static bool ignore_frame(void *user, const struct incoming *incoming)
-{
-    return true;
-}
-
-static void ignore_close(void *user, const inspan_error *error)
-{
-}
-
 void island_detach(struct island *island)
 {
-    static const struct link_handler deaf = {ignore_frame, ignore_close};
     if (!island->hub)
         return;
     for (int rank = 0; rank < island->peer_count; rank++)
-        island->peers[rank].link.handler = &deaf;
+        link_ignore(&island->peers[rank].link);
     const uint64_t deadline_ns = clock_now_ns() + FAREWELL_NS;
     while (has_unsent(island) && clock_now_ns() < deadline_ns) {
         pump(island);

@@ -1,0 +1,202 @@
+/* The broker's life: gather the workers, serve, and stop in good order.
+ *
+ * Stopping ends the jobs, closes the stores, removes the address, and only then tells the clients
+ * and the workers. Workers that hold it up are given up after a few seconds. */
+#include "broker/connection.h"
+#include "broker/kept/keeper.h"
+#include "broker/order.h"
+#include "common/error.h"
+#include "common/log.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define FIRST_CLIENT_MS 30000 /* a cluster that was started for a client waits this long for it */
+#define LINGER_MS 300         /* and this long for the next job */
+#define STOP_MS 3000
+#define CLAIM_TRIES 20
+
+void broker_changed(struct broker *broker)
+{
+    if (broker->phase != BROKER_CLOSING)
+        hub_defer(broker->hub, &broker->decide);
+}
+
+void broker_step(struct broker *broker, struct event event)
+{
+    event.now_ns = clock_now_ns();
+    scheduler_step(broker->scheduler, &event, &broker->actions);
+    broker_changed(broker);
+}
+
+static void on_handle_closed(uv_handle_t *handle)
+{
+    struct broker *broker = handle->data;
+    if (--broker->open_handles > 0)
+        return;
+    scheduler_destroy(broker->scheduler);
+    actions_fini(&broker->actions);
+    json_decref(broker->history);
+    broker->options.on_stopped(broker->options.user);
+    free(broker);
+}
+
+static void close_down(struct broker *broker)
+{
+    broker->phase = BROKER_CLOSING;
+    list_remove(&broker->decide.node);
+    listener_close(broker->listener);
+    if (claim_held(broker->claim))
+        directory_remove_address(broker->options.directory);
+    claim_release(broker->claim);
+    connections_close(broker);
+    members_dismiss(broker);
+    uv_close((uv_handle_t *)&broker->wake, on_handle_closed);
+    uv_close((uv_handle_t *)&broker->beat, on_handle_closed);
+    uv_close((uv_handle_t *)&broker->farewell, on_handle_closed);
+    log_info("the broker has stopped");
+}
+
+static void on_stop_overdue(uv_timer_t *timer)
+{
+    members_give_up(timer->data);
+}
+
+void broker_stop(struct broker *broker, bool drain)
+{
+    const enum broker_phase phase = drain ? BROKER_DRAINING : BROKER_STOPPING;
+    if (broker->phase >= phase)
+        return;
+    broker->phase = phase;
+    uv_timer_stop(&broker->farewell);
+    broker_step(broker, (struct event){EVENT_DRAIN});
+    keeper_stop(broker);
+    if (drain)
+        return;
+    for (struct order *order = broker->orders; order; order = order->hh.next)
+        order_abort(order, INSPAN_ESTOPPED, "the cluster was stopped before the job's end");
+    uv_timer_start(&broker->farewell, on_stop_overdue, STOP_MS, 0);
+}
+
+static void on_idle(uv_timer_t *timer)
+{
+    broker_stop(timer->data, false);
+}
+
+static void publish(struct broker *broker)
+{
+    const struct listener_options options = {broker->options.directory, broker->options.tcp,
+                                             connection_accept, broker};
+    struct address address;
+    inspan_error error;
+    broker->phase = BROKER_SERVING;
+    keeper_resume(broker);
+    if (listener_open(broker->hub->loop, &options, &broker->listener, &address, &error) != 0 ||
+        directory_write_address(options.directory, &address, &error) != 0) {
+        log_error("%s", error.message);
+        broker_stop(broker, false);
+        return;
+    }
+    log_info("the broker is up, with %u workers", broker->member_count);
+}
+
+static void advance(struct broker *broker)
+{
+    if (broker->phase == BROKER_GATHERING && members_gathered(broker))
+        publish(broker);
+    const bool busy = broker->orders || keeper_is_busy(broker);
+    if (broker->phase >= BROKER_DRAINING && !busy) {
+        close_down(broker);
+    } else if (broker->phase == BROKER_SERVING && broker->options.until_idle) {
+        if (busy || broker->attached_count > 0)
+            uv_timer_stop(&broker->farewell);
+        else if (!uv_is_active((uv_handle_t *)&broker->farewell))
+            uv_timer_start(&broker->farewell, on_idle, broker->used ? LINGER_MS : FIRST_CLIENT_MS,
+                           0);
+    }
+}
+
+static void on_wake(uv_timer_t *timer)
+{
+    broker_changed(timer->data);
+}
+
+/* Acting may step the scheduler again, which adds to the list and brings this back. */
+static void on_decide(struct chore *chore)
+{
+    struct broker *broker = CONTAINER_OF(chore, struct broker, decide);
+    struct actions *actions = &broker->actions;
+    const uint64_t now_ns = clock_now_ns();
+    scheduler_step(broker->scheduler, &(struct event){EVENT_TICK, now_ns}, actions);
+    for (size_t i = 0; i < actions->count; i++) {
+        const struct action action = actions->items[i];
+        order_act(order_find(broker, action.job), &action);
+    }
+    actions_clear(actions);
+    if (actions->wake_ns && !uv_is_active((uv_handle_t *)&broker->wake))
+        uv_timer_start(&broker->wake, on_wake,
+                       (actions->wake_ns - MIN(actions->wake_ns, now_ns)) / MS_NS + 1, 0);
+    advance(broker);
+}
+
+static void on_beat(uv_timer_t *timer)
+{
+    members_beat(timer->data);
+    connections_beat(timer->data);
+}
+
+/* Whoever clears the directory after the last broker holds it for a moment, and then removes it. */
+static int claim_directory(const struct broker_options *options, struct claim **claim,
+                           inspan_error *error)
+{
+    for (int tries = 1;; tries++) {
+        int code = directory_prepare(options->directory, error);
+        if (code == 0)
+            code = claim_take(options->directory, "broker", options->take_over, claim, error);
+        struct address address;
+        if (code == 0 || code == INSPAN_EDENIED || tries == CLAIM_TRIES ||
+            directory_read_address(options->directory, &address, NULL) == 0)
+            return code;
+        usleep(5000);
+    }
+}
+
+static void add_timer(struct broker *broker, uv_timer_t *timer)
+{
+    uv_timer_init(broker->hub->loop, timer);
+    timer->data = broker;
+    broker->open_handles++;
+}
+
+int broker_open(struct hub *hub, const struct broker_options *options, struct broker **opened,
+                inspan_error *error)
+{
+    uint64_t incarnation;
+    if (uv_random(NULL, NULL, &incarnation, sizeof incarnation, 0, NULL) != 0)
+        return error_system(error, "cannot get random bytes");
+    struct claim *claim;
+    const int code = claim_directory(options, &claim, error);
+    if (code != 0)
+        return code;
+    directory_remove_address(options->directory);
+
+    struct broker *broker = must_alloc(1, sizeof *broker);
+    broker->hub = hub;
+    broker->options = *options;
+    broker->claim = claim;
+    broker->started_ns = clock_now_ns();
+    broker->incarnation = incarnation / 2;
+    broker->scheduler = scheduler_create(broker->incarnation);
+    broker->decide.run = on_decide;
+    broker->history = must(json_array());
+    list_init(&broker->connections);
+    list_init(&broker->vaults);
+    add_timer(broker, &broker->wake);
+    add_timer(broker, &broker->beat);
+    add_timer(broker, &broker->farewell);
+    const uint64_t beat_ms = options->silence_ms / BEATS_PER_SILENCE + 1;
+    uv_timer_start(&broker->beat, on_beat, beat_ms, beat_ms);
+    broker_changed(broker);
+    *opened = broker;
+    return 0;
+}

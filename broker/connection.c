@@ -1,0 +1,203 @@
+/* Clients: the greeting, queries, and which seat a frame is for. */
+#include "broker/connection.h"
+
+#include "broker/kept/keeper.h"
+#include "broker/order.h"
+#include "common/error.h"
+#include "common/log.h"
+
+#include <stdlib.h>
+
+/* A client that does not read its answers may not pile them up. */
+#define MOST_BACKLOG_FOR_QUERY (64 * MIB)
+
+struct parked {
+    struct list node;
+    uint64_t id;
+};
+
+static void connection_destroy(struct connection *connection)
+{
+    struct broker *broker = connection->broker;
+    link_close(connection->link);
+    seats_leave(connection);
+    LIST_EACH (struct parked, parked, &connection->parked, node)
+        free(parked);
+    broker->connection_count--;
+    broker->attached_count -= connection->attached;
+    list_remove(&connection->node);
+    free(connection);
+    broker_changed(broker);
+}
+
+static void say_bye(struct connection *connection, const inspan_error *error)
+{
+    link_send(
+        connection->link,
+        FRAME(BYE, bye, MESSAGE(Bye, bye, .code = error->code, .message = (char *)error->message)));
+    link_ignore(connection->link);
+    link_flush(connection->link);
+    connection_destroy(connection);
+}
+
+static void attach(struct connection *connection)
+{
+    connection->broker->attached_count += !connection->attached;
+    connection->attached = connection->broker->used = true;
+    broker_changed(connection->broker);
+}
+
+static void on_hello(struct connection *connection, const Wire__Hello *hello)
+{
+    struct broker *broker = connection->broker;
+    inspan_error error;
+    if (hello->protocol != PROTOCOL_VERSION) {
+        error_set(&error, INSPAN_EPROTOCOL,
+                  "this client is inspan %s (protocol %u), but the cluster runs inspan %s "
+                  "(protocol %u): use the same version for both",
+                  hello->version, hello->protocol, INSPAN_VERSION, PROTOCOL_VERSION);
+        say_bye(connection, &error);
+    } else if (broker->connection_count > LIMIT_CONNECTIONS) {
+        error_set(&error, INSPAN_ELIMIT, "the broker has %d clients, which is its limit",
+                  LIMIT_CONNECTIONS);
+        say_bye(connection, &error);
+    } else if (broker->phase >= BROKER_STOPPING && !hello->observer) {
+        say_bye(connection, &(inspan_error){INSPAN_ENOCLUSTER, "it is stopping"});
+    } else {
+        connection->greeted = true;
+        if (!hello->observer)
+            attach(connection);
+        link_send(connection->link,
+                  FRAME(HELLO, hello,
+                        MESSAGE(Hello, hello, .protocol = PROTOCOL_VERSION,
+                                .version = INSPAN_VERSION, .incarnation = broker->incarnation,
+                                .silence_ms = broker->options.silence_ms)));
+    }
+}
+
+void connection_answer(struct connection *connection, uint64_t id, json_t *answer,
+                       const inspan_error *error)
+{
+    char *text = answer ? must(json_dumps(answer, JSON_COMPACT | JSON_REAL_PRECISION(6))) : NULL;
+    struct slice bytes = slice_copy(text, text ? strlen(text) : 0);
+    link_send_slice(connection->link,
+                    FRAME(ANSWER, answer,
+                          MESSAGE(Answer, answer, .id = id, .code = error ? error->code : 0,
+                                  .message = error ? (char *)error->message : NULL)),
+                    &bytes);
+    slice_release(&bytes);
+    free(text);
+    json_decref(answer);
+}
+
+static void park(struct connection *connection, uint64_t id)
+{
+    struct parked *parked = must_alloc(1, sizeof *parked);
+    parked->id = id;
+    list_add(&connection->parked, &parked->node);
+}
+
+static void on_query(struct connection *connection, const Wire__Query *query)
+{
+    struct broker *broker = connection->broker;
+    const char *request = query->request;
+    inspan_error error;
+    if (link_backlog(connection->link) > MOST_BACKLOG_FOR_QUERY) {
+        error_set(&error, INSPAN_EBUSY, "too many answers are waiting to be read");
+        connection_answer(connection, query->id, NULL, &error);
+    } else if (strcmp(request, "status") == 0) {
+        connection_answer(connection, query->id, status_of_cluster(broker), NULL);
+    } else if (strcmp(request, "topo") == 0) {
+        connection_answer(connection, query->id, status_of_topology(broker), NULL);
+    } else if (strcmp(request, "wait") == 0) {
+        park(connection, query->id);
+    } else if (strcmp(request, "down") == 0 || strcmp(request, "drain") == 0) {
+        park(connection, query->id);
+        broker_stop(broker, strcmp(request, "drain") == 0);
+    } else {
+        error_set(&error, INSPAN_EINVAL, "the broker knows no query '%s'", request);
+        connection_answer(connection, query->id, NULL, &error);
+    }
+}
+
+static bool on_job(struct connection *connection, const Wire__Job *spec, const struct slice *shared)
+{
+    struct seat *seat;
+    HASH_FIND(hh, connection->seats, &spec->handle, sizeof spec->handle, seat);
+    if (seat || !order_spec_valid(spec, shared))
+        return false;
+    attach(connection);
+    if (spec->name[0] || spec->detached)
+        keeper_open(connection, spec, shared);
+    else
+        attached_open(connection, spec, shared);
+    return true;
+}
+
+static bool on_frame(void *user, const struct incoming *incoming)
+{
+    struct connection *connection = user;
+    const Wire__Frame *frame = incoming->frame;
+    if (connection->greeted == (frame->body_case == WIRE__FRAME__BODY_HELLO))
+        return false;
+    switch (frame->body_case) {
+    case WIRE__FRAME__BODY_HELLO:
+        on_hello(connection, frame->hello);
+        return true;
+    case WIRE__FRAME__BODY_HEARTBEAT:
+        if (link_backlog(connection->link) == 0)
+            link_send(connection->link, FRAME(HEARTBEAT, heartbeat, MESSAGE(Heartbeat, heartbeat)));
+        return true;
+    case WIRE__FRAME__BODY_QUERY:
+        on_query(connection, frame->query);
+        return true;
+    case WIRE__FRAME__BODY_JOB:
+        return on_job(connection, frame->job, &incoming->attachments[0]);
+    default:
+        return seats_on_frame(connection, incoming);
+    }
+}
+
+static void on_close(void *user, const inspan_error *error)
+{
+    if (error->code != INSPAN_ENOCLUSTER)
+        log_warning("dropped a client: %s", error->message);
+    connection_destroy(user);
+}
+
+void connection_accept(void *user, struct channel channel)
+{
+    static const struct link_handler handler = {on_frame, on_close};
+    struct broker *broker = user;
+    struct link *link;
+    inspan_error error;
+    if (link_open(broker->hub, channel, &link, &error) != 0) {
+        log_warning("cannot take a client: %s", error.message);
+        return;
+    }
+    struct connection *connection = must_alloc(1, sizeof *connection);
+    connection->broker = broker;
+    connection->link = link;
+    list_init(&connection->parked);
+    list_add(&broker->connections, &connection->node);
+    broker->connection_count++;
+    link_listen(link, &handler, connection);
+}
+
+void connections_beat(struct broker *broker)
+{
+    const unsigned beat_ms = broker->options.silence_ms / BEATS_PER_SILENCE;
+    LIST_EACH (struct connection, connection, &broker->connections, node)
+        if (!connection->greeted && connection->beats++ * beat_ms >= LIMIT_AUTHENTICATE_MS)
+            say_bye(connection, &(inspan_error){INSPAN_ENOCLUSTER, "no hello came in time"});
+}
+
+void connections_close(struct broker *broker)
+{
+    LIST_EACH (struct connection, connection, &broker->connections, node) {
+        LIST_EACH (struct parked, parked, &connection->parked, node)
+            connection_answer(connection, parked->id, json_object(), NULL);
+        const int code = connection->greeted ? INSPAN_ESTOPPED : INSPAN_ENOCLUSTER;
+        say_bye(connection, &(inspan_error){code, "the cluster was stopped"});
+    }
+}

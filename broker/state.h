@@ -1,0 +1,96 @@
+/* The inside of the broker: the shell around the scheduler. It turns frames into events, and the
+ * scheduler's actions into frames. */
+#pragma once
+
+#include "broker/broker.h"
+#include "broker/core/model.h"
+#include "common/alloc.h"
+#include "common/claim.h"
+#include "transport/listener.h"
+
+#include <jansson.h>
+
+enum broker_phase {
+    BROKER_GATHERING, /* waits for the workers' adverts */
+    BROKER_SERVING,
+    BROKER_DRAINING,
+    BROKER_STOPPING,
+    BROKER_CLOSING,
+};
+
+struct broker {
+    struct hub *hub;
+    struct broker_options options;
+    enum broker_phase phase;
+    struct claim *claim;
+    struct listener *listener;
+    uint64_t started_ns, incarnation;
+
+    struct scheduler *scheduler;
+    struct actions actions;
+    struct chore decide;
+    uv_timer_t wake, beat, farewell;
+    int open_handles;
+    bool used; /* a client has been attached */
+
+    struct member **members; /* by the scheduler's worker id */
+    uint32_t member_count;
+
+    struct list connections;
+    size_t connection_count, attached_count;
+
+    struct order *orders; /* unfinished, by handle */
+    uint64_t last_handle;
+    json_t *history; /* the status of the last jobs that ended */
+
+    struct list vaults;
+};
+
+enum member_state {
+    MEMBER_GREETED, /* all that it says before its advert is from an earlier life */
+    MEMBER_UP,
+    MEMBER_LOST,
+};
+
+/* A worker, as the broker knows it. */
+struct member {
+    struct broker *broker;
+    uint32_t id;
+    int rank, node;
+    struct link *link; /* NULL once it has ended */
+    enum member_state state;
+    uint64_t incarnation, pulse;
+    unsigned silent_beats;
+    Wire__Advert *advert;       /* NULL before the first */
+    Wire__Heartbeat *telemetry; /* likewise */
+    uint64_t done_at_beat;
+    double rate;
+};
+
+/* Steps the scheduler now; it decides before the loop sleeps. */
+void broker_step(struct broker *broker, struct event event);
+
+/* Something has ended that the start or the end of the broker may be waiting for. */
+void broker_changed(struct broker *broker);
+
+/* ---- member.c ---- */
+
+void members_beat(struct broker *broker);
+bool members_gathered(const struct broker *broker);
+void members_give_up(struct broker *broker);
+void members_dismiss(struct broker *broker);
+void member_act(struct member *member, struct order *order, const struct action *action);
+
+static inline const char *member_host(const struct member *member)
+{
+    return member->advert ? member->advert->host : "";
+}
+
+/* ---- status.c ---- */
+
+json_t *status_of_cluster(struct broker *broker);
+json_t *status_of_topology(const struct broker *broker);
+
+/* Keeps a finished job's status, until it is forgotten or runs again. */
+void status_remember(struct broker *broker, const struct order *order);
+void status_forget(struct broker *broker, const uint8_t *job_id);

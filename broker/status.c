@@ -1,0 +1,198 @@
+/* What the broker says of itself, as JSON. Users' text is made printable here, once. */
+#include "broker/order.h"
+
+#include "broker/core/internal.h"
+#include "common/text.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#define HISTORY_JOBS 100
+
+static json_t *text(const char *bytes)
+{
+    char safe[8 * KIB];
+    return json_string(text_printable(safe, sizeof safe, bytes));
+}
+
+static json_t *number(uint64_t value)
+{
+    return json_integer((json_int_t)MIN(value, INT64_MAX));
+}
+
+static json_t *devices_of(const struct member *member)
+{
+    const Wire__Heartbeat *telemetry = member->telemetry;
+    json_t *devices = json_array();
+    for (size_t i = 0; i < member->advert->n_devices; i++) {
+        const Wire__Device *device = member->advert->devices[i];
+        const uint32_t used =
+            telemetry && i < telemetry->n_devices ? telemetry->devices[i]->used_milli : 0;
+        json_array_append_new(devices,
+                              json_pack("{so so so so sb sf so}", "name", text(device->name), "id",
+                                        text(device->id), "bus", text(device->bus), "memory",
+                                        number(device->memory), "opencl", device->opencl, "used",
+                                        (double)used / MILLI, "fault", text(device->fault)));
+    }
+    return devices;
+}
+
+static json_t *status_of_member(const struct member *member)
+{
+    const Wire__Advert *advert = member->advert;
+    const Wire__Heartbeat *telemetry = member->telemetry;
+    const struct worker *worker = member->broker->scheduler->workers[member->id];
+    const char *state = member->state != MEMBER_UP ? "lost" : advert->cores ? "up" : "spare";
+    return json_pack("{si so so ss so so so so so sf so sf so so so}", "rank", member->rank, "pid",
+                     number(advert->pid), "host", text(advert->host), "state", state, "cores",
+                     number(advert->cores), "gpus", number(worker->total.milli_gpus / MILLI),
+                     "memory", number(advert->memory), "cpus", text(advert->cpus), "cores_used",
+                     number(worker->used.cores), "load", telemetry ? telemetry->load : 0,
+                     "free_memory", number(telemetry ? telemetry->free_memory : 0), "rate",
+                     member->rate, "done", number(worker->done), "device_note",
+                     text(advert->device_note), "devices", devices_of(member));
+}
+
+static const char *state_of(const struct order *order, const struct job *job)
+{
+    if (job->state == JOB_RUNNING)
+        return list_empty(&job->shares) ? "waiting" : "running";
+    if (job->state == JOB_CLOSING)
+        return "stopping";
+    if (job->error.code == INSPAN_ECANCELLED)
+        return "cancelled";
+    if (job->error.code == INSPAN_ESTOPPED || job->error.code == INSPAN_EFULL)
+        return "stopped";
+    if (job->error.code != 0 || (order->failed > 0 && job->on_error != ON_ERROR_IGNORE))
+        return "failed";
+    return order->input_open ? "stopped" : "done";
+}
+
+static const char *waiting_for(const struct broker *broker, const struct job *job)
+{
+    if (job->state != JOB_RUNNING || job->outstanding > 0)
+        return "";
+    if (job->pending_count + job->suspect_count == 0)
+        return "its client to send packages, or to read results";
+    if (job->suspect_count == 0 && job_runnable(job) == 0)
+        return "its client to read results";
+    if (!list_empty(&job->shares))
+        return "its program to start";
+    for (uint32_t id = 0; id < broker->member_count; id++)
+        for (unsigned v = 0; v < job->variant_count && broker->members[id]->state == MEMBER_UP; v++)
+            if (worker_capacity(broker->scheduler->workers[id], &job->variants[v].needs) > 0)
+                return job->variants[v].needs.milli_gpus
+                           ? "a GPU that other jobs are using"
+                           : "cores or memory that other jobs are using";
+    return "a worker that meets its needs";
+}
+
+static json_t *variants_of(const struct job *job, uint64_t *lanes)
+{
+    json_t *variants = json_array();
+    for (unsigned v = 0; v < job->variant_count; v++) {
+        const struct variant *variant = &job->variants[v];
+        *lanes += variant->active;
+        json_array_append_new(variants,
+                              json_pack("{so sf so so sf}", "cores", number(variant->needs.cores),
+                                        "gpus", (double)variant->needs.milli_gpus / MILLI, "lanes",
+                                        number(variant->active), "done", number(variant->done),
+                                        "package_s", variant->package_ns / SECOND_NS));
+    }
+    return variants;
+}
+
+static void add_set_aside(json_t *list, const struct member *member, const char *reason)
+{
+    json_array_append_new(
+        list, json_pack("{so so}", "host", text(member_host(member)), "reason", text(reason)));
+}
+
+static json_t *set_aside_of(const struct broker *broker, const struct job *job)
+{
+    json_t *list = json_array();
+    for (const struct cap *cap = job->caps; cap; cap = cap->hh.next)
+        add_set_aside(list, broker->members[cap->worker], cap->fault);
+    for (const struct trust *trust = job->trusts; trust; trust = trust->hh.next)
+        if (trust->standing == STANDING_SET_ASIDE)
+            add_set_aside(list, broker->members[trust->worker], trust->reason);
+    return list;
+}
+
+static json_t *status_of_order(const struct order *order)
+{
+    const Wire__Job *spec = order->spec;
+    const struct job *job = order_job(order);
+    char id[JOB_ID_TEXT];
+    uint64_t lanes = 0;
+    json_t *variants = variants_of(job, &lanes);
+    return json_pack(
+        "{ss so ss sb so si so so so so so so ss so so so}", "id", job_id_text(id, spec->id.data),
+        "name", spec->name[0] ? text(spec->name) : json_null(), "state", state_of(order, job),
+        "kept", order->kept, "program", text(spec->path), "priority", spec->priority, "submitted",
+        number(order->submitted), "done", number(order->done), "failed", number(order->failed),
+        "running", number(job->outstanding), "total", number(spec->total), "lanes", number(lanes),
+        "waiting_for", waiting_for(order->broker, job), "message", text(job->error.message),
+        "variants", variants, "set_aside", set_aside_of(order->broker, job));
+}
+
+void status_forget(struct broker *broker, const uint8_t *job_id)
+{
+    char id[JOB_ID_TEXT];
+    job_id_text(id, job_id);
+    for (size_t i = json_array_size(broker->history); i-- > 0;)
+        if (strcmp(json_string_value(json_object_get(json_array_get(broker->history, i), "id")),
+                   id) == 0)
+            json_array_remove(broker->history, i);
+}
+
+void status_remember(struct broker *broker, const struct order *order)
+{
+    if (json_array_size(broker->history) == HISTORY_JOBS)
+        json_array_remove(broker->history, 0);
+    json_array_append_new(broker->history, status_of_order(order));
+}
+
+json_t *status_of_cluster(struct broker *broker)
+{
+    json_t *workers = json_array(), *jobs = json_copy(broker->history);
+    for (uint32_t id = 0; id < broker->member_count; id++)
+        if (broker->members[id]->advert)
+            json_array_append_new(workers, status_of_member(broker->members[id]));
+    for (const struct order *order = broker->orders; order; order = order->hh.next)
+        json_array_append_new(jobs, status_of_order(order));
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    return json_pack("{s{si so ss so sf so sb} so so}", "broker", "pid", getpid(), "host",
+                     text(host), "version", INSPAN_VERSION, "dir", text(broker->options.directory),
+                     "uptime_s", (double)(clock_now_ns() - broker->started_ns) / SECOND_NS,
+                     "clients", number(broker->attached_count), "draining",
+                     broker->phase >= BROKER_DRAINING, "workers", workers, "jobs", jobs);
+}
+
+static json_t *groups_of(const Wire__Advert *advert)
+{
+    json_t *groups = json_array();
+    for (size_t i = 0; i < advert->n_groups; i++) {
+        const Wire__Group *group = advert->groups[i];
+        if (group->level < LEVEL_COUNT)
+            json_array_append_new(
+                groups, json_pack("{ss so so so}", "level", level_name((enum level)group->level),
+                                  "object", text(group->object), "cores", number(group->cores),
+                                  "cpus", text(group->cpus)));
+    }
+    return groups;
+}
+
+json_t *status_of_topology(const struct broker *broker)
+{
+    json_t *workers = json_array();
+    for (uint32_t id = 0; id < broker->member_count; id++) {
+        const struct member *member = broker->members[id];
+        if (member->state == MEMBER_UP)
+            json_array_append_new(workers, json_pack("{si so so}", "rank", member->rank, "host",
+                                                     text(member->advert->host), "groups",
+                                                     groups_of(member->advert)));
+    }
+    return json_pack("{so}", "workers", workers);
+}

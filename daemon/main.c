@@ -1,0 +1,199 @@
+/* inspand is every rank. Rank 0 is the broker; it is its node's worker too if no other rank shares
+ * that node. All others are workers. */
+#include "broker/broker.h"
+#include "common/alloc.h"
+#include "common/log.h"
+#include "common/spawn.h"
+#include "daemon/options.h"
+#include "transport/mpi/island.h"
+#include "worker/worker.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#define STATUS_OWNED 3 /* another broker owns the directory */
+
+struct rank {
+    struct options options;
+    struct island *island;
+    struct inventory *inventory; /* NULL unless it is a worker */
+    uv_loop_t loop;
+    struct hub *hub;
+    uv_signal_t signals[2];
+    struct broker *broker;
+    struct worker_rank *worker;
+    struct link *own_links[2]; /* between the broker and the worker of this rank */
+    int status;
+};
+
+static _Noreturn void die(const inspan_error *error)
+{
+    log_error("%s", error->message);
+    island_abort(EXIT_FAILURE);
+}
+
+/* The node's ranks compare what they may use, and each takes its part. */
+static void divide_node(struct rank *rank, bool works)
+{
+    inspan_error error;
+    struct slice own = {0};
+    if (works && inventory_view(rank->inventory, &own, &error) != 0)
+        die(&error);
+    const unsigned ranks = (unsigned)island_node_size(rank->island);
+    struct slice *views = must_alloc(ranks, sizeof *views);
+    island_node_gather(rank->island, &own, views);
+    /* Only rank 0 can be no worker, and it is the first of its node. */
+    const unsigned skipped = views[0].size == 0;
+    if (works && inventory_settle(rank->inventory, views + skipped, ranks - skipped,
+                                  (unsigned)island_node_rank(rank->island) - skipped, &error) != 0)
+        die(&error);
+    for (unsigned i = 0; i < ranks; i++)
+        slice_release(&views[i]);
+    free(views);
+    slice_release(&own);
+    if (!works) {
+        inventory_destroy(rank->inventory);
+        rank->inventory = NULL;
+    }
+}
+
+static void close_if_done(struct rank *rank)
+{
+    if (rank->broker || rank->worker)
+        return;
+    island_detach(rank->island);
+    link_close(rank->own_links[0]);
+    link_close(rank->own_links[1]);
+    for (size_t i = 0; i < COUNT_OF(rank->signals); i++)
+        uv_close((uv_handle_t *)&rank->signals[i], NULL);
+    hub_close(rank->hub);
+}
+
+static void on_broker_stopped(void *user)
+{
+    struct rank *rank = user;
+    rank->broker = NULL;
+    if (rank->worker)
+        worker_rank_stop(rank->worker);
+    close_if_done(rank);
+}
+
+static void on_worker_stopped(void *user, const inspan_error *error)
+{
+    struct rank *rank = user;
+    rank->worker = NULL;
+    if (error) {
+        log_error("the worker of rank %d ends: %s", island_rank(rank->island), error->message);
+        rank->status = EXIT_FAILURE;
+    }
+    if (error && rank->broker)
+        island_abort(EXIT_FAILURE);
+    close_if_done(rank);
+}
+
+static void start_worker(struct rank *rank, struct link *link)
+{
+    rank->worker = worker_rank_open(rank->hub, link, rank->inventory, on_worker_stopped, rank);
+}
+
+static void start_own_worker(struct rank *rank)
+{
+    inspan_error error;
+    struct channel channel = {0};
+    if (link_open_pair(rank->hub, &rank->own_links[0], &channel.fd, &error) != 0 ||
+        link_open(rank->hub, channel, &rank->own_links[1], &error) != 0)
+        die(&error);
+    broker_add_worker(rank->broker, rank->own_links[0], 0, 0);
+    start_worker(rank, rank->own_links[1]);
+}
+
+/* Some launchers let the other ranks live on when one ends, so they are told. */
+static void give_up(struct rank *rank, const inspan_error *error)
+{
+    log_error("%s", error->message);
+    rank->status = error->code == INSPAN_EBUSY ? STATUS_OWNED : EXIT_FAILURE;
+    for (int other = 1; other < island_size(rank->island); other++)
+        link_send(island_link(rank->island, other), FRAME(BYE, bye, MESSAGE(Bye, bye)));
+    close_if_done(rank);
+}
+
+static void start_broker(struct rank *rank)
+{
+    const struct options *given = &rank->options;
+    const struct broker_options options = {
+        .directory = given->directory,
+        .tcp = given->listen || island_node_size(rank->island) < island_size(rank->island),
+        .until_idle = given->until_idle,
+        .take_over = given->take_over,
+        .silence_ms = (uint32_t)given->silence_ms,
+        .on_stopped = on_broker_stopped,
+        .user = rank,
+    };
+    inspan_error error;
+    if (broker_open(rank->hub, &options, &rank->broker, &error) != 0) {
+        give_up(rank, &error);
+        return;
+    }
+    if (rank->inventory)
+        start_own_worker(rank);
+    for (int other = 1; other < island_size(rank->island); other++)
+        broker_add_worker(rank->broker, island_link(rank->island, other), other,
+                          island_node(rank->island, other));
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct rank *rank = handle->data;
+    if (rank->broker)
+        broker_stop(rank->broker, false);
+    else if (rank->worker)
+        worker_rank_stop(rank->worker);
+}
+
+/* A supervisor stops its broker by a query. A signal then means that the launcher is giving up, and
+ * must look like a crash, so that clients wait for the next broker. */
+static void watch_signals(struct rank *rank)
+{
+    static const int numbers[] = {SIGTERM, SIGINT};
+    const bool supervised = island_rank(rank->island) == 0 && getenv("INSPAN_SUPERVISED");
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        uv_signal_init(&rank->loop, &rank->signals[i]);
+        rank->signals[i].data = rank;
+        if (!supervised)
+            uv_signal_start(&rank->signals[i], on_signal, numbers[i]);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    inventory_probe_main(argc, argv);
+    static struct rank rank;
+    options_parse(&rank.options, argc, argv);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    spawn_raise_file_limit();
+
+    inspan_error error;
+    rank.inventory = inventory_begin(rank.options.opencl);
+    if (island_start(&rank.island, &error) != 0)
+        die(&error);
+    const bool first = island_rank(rank.island) == 0;
+    divide_node(&rank, !first || (!rank.options.no_workers && island_node_size(rank.island) == 1));
+
+    if (uv_loop_init(&rank.loop) != 0)
+        die(&(inspan_error){INSPAN_ESYSTEM, "cannot make an event loop"});
+    if (hub_create(&rank.loop, &rank.hub, &error) != 0 ||
+        island_attach(rank.island, rank.hub, &error) != 0)
+        die(&error);
+    watch_signals(&rank);
+    if (first)
+        start_broker(&rank);
+    else
+        start_worker(&rank, island_link(rank.island, 0));
+    uv_run(&rank.loop, UV_RUN_DEFAULT);
+
+    uv_loop_close(&rank.loop);
+    inventory_destroy(rank.inventory);
+    island_finish(rank.island, rank.status);
+    return rank.status;
+}

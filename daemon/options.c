@@ -1,0 +1,69 @@
+#include "daemon/options.h"
+
+#include "common/text.h"
+#include "proto/limits.h"
+#include "transport/directory.h"
+
+#include <popt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define LEAST_SILENCE_MS 100
+
+static _Noreturn void refuse(const char *what, const char *why)
+{
+    char safe[512];
+    fprintf(stderr, "inspand: %s: %s\n", text_printable(safe, sizeof safe, what), why);
+    exit(2);
+}
+
+static enum opencl_devices parse_opencl(const char *word)
+{
+    static const char *const words[] = {
+        [OPENCL_GPU] = "gpu", [OPENCL_ALL] = "all", [OPENCL_NONE] = "none"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (!word || strcmp(word, words[i]) == 0)
+            return (enum opencl_devices)i;
+    refuse(word, "--opencl-devices takes gpu, all or none");
+}
+
+void options_parse(struct options *options, int argc, char **argv)
+{
+    *options = (struct options){.silence_ms = DEFAULT_SILENCE_MS};
+    char *directory = NULL, *opencl = NULL;
+    int version = 0;
+    const struct poptOption table[] = {
+        {"dir", 0, POPT_ARG_STRING, &directory, 0, "the cluster directory", "DIR"},
+        {"no-workers", 0, POPT_ARG_NONE, &options->no_workers, 0, "rank 0 works no packages"},
+        {"opencl-devices", 0, POPT_ARG_STRING, &opencl, 0, "which OpenCL devices count",
+         "gpu|all|none"},
+        {"listen", 0, POPT_ARG_NONE, &options->listen, 0, "take clients of other hosts, over TLS"},
+        {"until-idle", 0, POPT_ARG_NONE, &options->until_idle, 0,
+         "end when no client is attached and no job is unfinished"},
+        {"take-over", 0, POPT_ARG_NONE, &options->take_over, 0,
+         "the last owner of the directory is gone for certain"},
+        {"silence-ms", 0, POPT_ARG_INT | POPT_ARGFLAG_SHOW_DEFAULT, &options->silence_ms, 0,
+         "give up a worker that is silent for this long", "N"},
+        {"version", 0, POPT_ARG_NONE, &version, 0, "print the version"},
+        POPT_AUTOHELP POPT_TABLEEND};
+    poptContext context = poptGetContext("inspand", argc, (const char **)argv, table, 0);
+    const int code = poptGetNextOpt(context);
+    if (code < -1)
+        refuse(poptBadOption(context, POPT_BADOPTION_NOALIAS), poptStrerror(code));
+    if (poptPeekArg(context))
+        refuse(poptPeekArg(context), "inspand takes only options");
+    poptFreeContext(context);
+    if (version) {
+        puts("inspand " INSPAN_VERSION);
+        exit(EXIT_SUCCESS);
+    }
+    if (options->silence_ms < LEAST_SILENCE_MS)
+        refuse("--silence-ms", "it must be at least 100");
+    options->opencl = parse_opencl(opencl);
+    inspan_error error;
+    if (directory_find(directory, options->directory, &error) != 0)
+        refuse("--dir", error.message);
+    free(directory);
+    free(opencl);
+}

@@ -1,0 +1,16 @@
+/* inspand's command line. */
+#pragma once
+
+#include "worker/inventory.h"
+
+#include <limits.h>
+
+struct options {
+    char directory[PATH_MAX];
+    enum opencl_devices opencl;
+    int no_workers, listen, until_idle, take_over;
+    int silence_ms;
+};
+
+/* Exits on bad usage, and after --help or --version. */
+void options_parse(struct options *options, int argc, char **argv);
