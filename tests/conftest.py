@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from support.bed import why_unavailable
-from support.cluster import Cluster
+from support.cluster import Cluster, machine
 from support.sandbox import Sandbox
 from support.stream import Stream
 from support.tree import SOURCE, Tree
@@ -98,6 +98,22 @@ def cluster(sandbox, request):
         print(f"log of {started.dir}:\n{started.log()[-20000:]}")
         if not sandbox.bed or sandbox.bed.is_up(started.host or sandbox.bed.hosts[0]):
             started.inspan("down", status=None)
+
+
+@pytest.fixture(params=["one rank", "three ranks", "three hosts"])
+def any_cluster(request, cluster):
+    """Runs a test on each shape of cluster. All have six cores, whatever this machine has."""
+    if request.param != "three hosts":
+        return cluster(ranks=1 if request.param == "one rank" else 3, env=machine(cores=6))
+    return request.getfixturevalue("three_hosts")
+
+
+@pytest.fixture
+def three_hosts(bed, cluster):
+    """A cluster with a rank and two cores on each host of the bed."""
+    for host in bed.hosts:
+        bed.set_env(host, **machine(cores=2))
+    return cluster(hosts=bed.hosts)
 
 
 @pytest.fixture

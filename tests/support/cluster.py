@@ -11,6 +11,11 @@ from .waiting import DEADLINE_S, wait_until
 Json = dict[str, Any]
 
 
+def machine(cores: int) -> dict[str, str]:
+    """The environment that makes a worker see that many cores."""
+    return {"HWLOC_SYNTHETIC": f"pack:1 core:{cores} pu:1"}
+
+
 class Cluster:
     """The cluster of a directory, whoever started it. Its commands run on `host`."""
 
@@ -65,6 +70,17 @@ class Cluster:
         """Returns the first job in the status that meets `condition`."""
         status = self.wait_for(lambda status: any(map(condition, status["jobs"])), what, timeout_s)
         job: Json = next(filter(condition, status["jobs"]))
+        return job
+
+    def wait_for_stall(self) -> Json:
+        """Returns the newest job once it has results, and then twice shows no progress."""
+        seen: list[tuple[int, int]] = []
+
+        def stalled(status: Json) -> bool:
+            seen.extend((job["submitted"], job["done"]) for job in status["jobs"][-1:])
+            return len(seen) >= 3 and seen[-1] == seen[-2] == seen[-3] and seen[-1][1] > 0
+
+        job: Json = self.wait_for(stalled, "the job to stall")["jobs"][-1]
         return job
 
     def cores(self) -> int:

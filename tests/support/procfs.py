@@ -38,8 +38,8 @@ def name(pid: int) -> str:
 
 
 def peak_memory(pid: int) -> int:
-    """The most bytes that a live process has had resident."""
-    return int(_status(pid, "VmHWM")) * 1024
+    """The most bytes that a process has had resident; 0 if it has gone."""
+    return int(_status(pid, "VmHWM") or 0) * 1024
 
 
 def network_namespace(pid: int) -> str | None:

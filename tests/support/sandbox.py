@@ -50,7 +50,7 @@ class Sandbox:
         self._id = uuid.uuid4().hex
         for path in (self.home, self.tmp, self._logs):
             path.mkdir()
-        # The launcher must be that of the MPI that the build found, so it is looked up the same way.
+        # Looked up as the build did, so that the launcher fits the MPI library.
         self._mpi_bin = Path(shutil.which("mpirun") or "/usr/bin/mpirun").parent
         self.env = {
             MARKER: self._id,
@@ -116,6 +116,13 @@ class Sandbox:
         pids = procfs.with_variable(MARKER, self._id)
         return [pid for pid in pids if name is None or procfs.name(pid) == name[:15]]
 
+    def peak_memory(self) -> int:
+        """The most bytes that any one of the live processes has had resident."""
+        return max(map(procfs.peak_memory, self.processes()))
+
+    def wait_until_empty(self, timeout_s: float = DEADLINE_S) -> None:
+        wait_until(lambda: not self.processes(), "the test's processes to end", timeout_s)
+
     def kill_children(self) -> None:
         """Kills what `spawn` started, but not their descendants."""
         for child in self._children:
@@ -128,7 +135,7 @@ class Sandbox:
         self.kill_children()
         complaints = []
         try:
-            wait_until(lambda: not self.processes(), "the test's processes to end", linger_s)
+            self.wait_until_empty(linger_s)
         except TimeoutError:
             complaints = [f"left behind: {procfs.command_line(pid)}" for pid in self.processes()]
         procfs.kill_all(self.processes)
