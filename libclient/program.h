@@ -9,8 +9,8 @@
 const inspan_program *program_served(void);
 void program_note(const inspan_program *program);
 
-/* The SHA-256 of a file; or, if `path` is NULL, of the code that this process is running. */
-int program_digest(const char *path, uint8_t digest[DIGEST_BYTES], inspan_error *error);
+/* Of the code that this process is running, whatever has become of its file. */
+int program_digest(uint8_t digest[DIGEST_BYTES], inspan_error *error);
 
 /* Copies a caller's struct, which may be shorter or longer than this library's. False if it is
  * longer and uses what this library does not know. */

@@ -131,7 +131,7 @@ static bool run(struct executor *executor, const Wire__Run *order, const struct 
 static void greet(struct executor *executor)
 {
     uint8_t digest[DIGEST_BYTES];
-    const size_t size = program_digest(NULL, digest, NULL) == 0 ? sizeof digest : 0;
+    const size_t size = program_digest(digest, NULL) == 0 ? sizeof digest : 0;
     link_send(executor->link,
               FRAME(HELLO, hello,
                     MESSAGE(Hello, hello, .protocol = PROTOCOL_VERSION, .version = INSPAN_VERSION,

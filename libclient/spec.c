@@ -3,6 +3,7 @@
 #include "common/error.h"
 #include "libclient/program.h"
 #include "proto/claims.h"
+#include "transport/digest.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -109,7 +110,7 @@ static int use_own_program(struct draft *draft, inspan_error *error)
     draft->job.path = draft->path;
     draft->job.check_digest = true;
     draft->job.program_digest = (ProtobufCBinaryData){DIGEST_BYTES, draft->digest};
-    const int code = program_digest(NULL, draft->digest, error);
+    const int code = program_digest(draft->digest, error);
     return code != 0 ? code : read_own_arguments(draft, error);
 }
 
@@ -129,7 +130,7 @@ static int use_other_program(struct draft *draft, const char *const *program, in
     draft->job.path = (char *)program[0];
     draft->job.arguments = (char **)program;
     draft->job.n_arguments = count_words(program);
-    if (program_digest(program[0], draft->digest, NULL) == 0)
+    if (digest_file(program[0], draft->digest, NULL) == 0)
         draft->job.program_digest = (ProtobufCBinaryData){DIGEST_BYTES, draft->digest};
     return 0;
 }

@@ -3,6 +3,8 @@
 
 #include "common/util.h"
 
+#include <stdint.h>
+
 #define PROTOCOL_VERSION 1
 
 #define LIMIT_ITEM_BYTES GIB /* a package, a result, or shared data */
@@ -10,13 +12,18 @@
     (GIB + 16 * MIB)                   /* a batch: the largest item and some small ones            \
                                         */
 #define LIMIT_MESSAGE_BYTES (16 * MIB) /* a frame without its attachments */
-#define LIMIT_GREETING_BYTES (4 * KIB) /* the same, before a client has said hello */
 #define LIMIT_BATCH_COUNT 65536        /* packages or results in a batch */
 #define LIMIT_NAME_BYTES 200           /* a job's name */
 #define LIMIT_VARIANTS 4               /* alternative needs of a job */
 #define LIMIT_CONNECTIONS 16384        /* clients of one broker */
 #define LIMIT_STRANGERS 256            /* connections that have yet to authenticate */
 #define LIMIT_AUTHENTICATE_MS 5000
+
+/* A stored chunk of output is found by its package's index and its number, in one word. */
+#define CHUNK_NUMBER_BITS 28
+#define LIMIT_COMMANDS (UINT64_C(1) << (63 - CHUNK_NUMBER_BITS)) /* packages in a job of commands  \
+                                                                  */
+#define LIMIT_USES 8                                             /* resources that a job names */
 
 /* The window that a job has before the broker announces one. */
 #define FIRST_WINDOW_PACKAGES 4096

@@ -6,6 +6,7 @@ transport = declare_dependency(
     'arena.c',
     'channel.c',
     'dial.c',
+    'digest.c',
     'directory.c',
     'endpoint.c',
     'handshake.c',

@@ -27,6 +27,8 @@ enum row_kind {
     ROW_RESULTS,
     ROW_FAILURE, /* one item: an encoded failure */
     ROW_SHARED,  /* one item, at index 0 */
+    ROW_SPEC,    /* one item: the encoded job; the one with the highest index counts */
+    ROW_OUTPUT,  /* one item: a chunk of a package's output */
 };
 
 struct stored_job {

@@ -111,6 +111,8 @@ typedef enum inspan_cause {
     INSPAN_CAUSE_EXIT,      /* the executor exited */
     INSPAN_CAUSE_TIMEOUT,   /* the package ran past `timeout_ms` */
     INSPAN_CAUSE_WORKER,    /* the package took its worker down */
+    INSPAN_CAUSE_MEMORY,    /* a command used more memory than it asked for */
+    INSPAN_CAUSE_PARENT,    /* not run, since the package that it comes after failed */
 } inspan_cause;
 
 /* Valid during the call that it is passed to. */
@@ -174,6 +176,8 @@ typedef struct inspan_job {
     /* The executor's path and arguments, ending in NULL: any program that calls inspan_serve.
      * Default: this program, with the arguments that it was started with. */
     const char *const *program;
+    /* Use a named job's store although its last owner, on another host, cannot be proved gone. */
+    bool take_over;
 } inspan_job;
 
 /* Runs a job, on a cluster that is started for it if none is up. Calls `build`, `process`, `failed`
