@@ -32,7 +32,11 @@ def pytest_configure(config):
         raise pytest.UsageError(f"{BUILD} is no build directory: use tests/run or set INSPAN_BUILD")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "bed" in item.fixturenames:
+            item.add_marker("hosts")
     unwanted = {"slow": not config.getoption("--all"), "unsanitized": Tree(BUILD).sanitized}
     dropped = [item for item in items if any(unwanted.get(m.name) for m in item.iter_markers())]
     config.hook.pytest_deselected(items=dropped)
@@ -100,7 +104,9 @@ def cluster(sandbox, request):
             started.inspan("down", status=None)
 
 
-@pytest.fixture(params=["one rank", "three ranks", "three hosts"])
+@pytest.fixture(
+    params=["one rank", "three ranks", pytest.param("three hosts", marks=pytest.mark.hosts)]
+)
 def any_cluster(request, cluster):
     """Runs a test on each shape of cluster. All have six cores, whatever this machine has."""
     if request.param != "three hosts":

@@ -73,14 +73,14 @@ class Cluster:
         return job
 
     def wait_for_stall(self) -> Json:
-        """Returns the newest job once it has results, and then twice shows no progress."""
+        """Returns the only job once it has results, and then twice shows no progress."""
         seen: list[tuple[int, int]] = []
 
         def stalled(status: Json) -> bool:
-            seen.extend((job["submitted"], job["done"]) for job in status["jobs"][-1:])
+            seen.extend((job["submitted"], job["done"]) for job in status["jobs"])
             return len(seen) >= 3 and seen[-1] == seen[-2] == seen[-3] and seen[-1][1] > 0
 
-        job: Json = self.wait_for(stalled, "the job to stall")["jobs"][-1]
+        job: Json = self.wait_for(stalled, "the job to stall")["jobs"][0]
         return job
 
     def cores(self) -> int:

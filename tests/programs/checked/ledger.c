@@ -18,21 +18,33 @@ static void require_own_thread(const struct ledger *ledger)
     require(pthread_equal(pthread_self(), ledger->thread), "a callback came on another thread");
 }
 
-static void note_delivered(struct ledger *ledger, uint64_t index)
+/* Past the failure that stopped a job, packages that did not run leave gaps. */
+static void note_ordered(struct ledger *ledger, uint64_t index)
 {
-    require_own_thread(ledger);
-    require(index < ledger->built, "got %" PRIu64 ", which was not built", index);
-    if (!ledger->delivered) {
-        require(index == ledger->lowest_missing, "got %" PRIu64 " in the turn of %" PRIu64, index,
-                ledger->lowest_missing);
-        ledger->lowest_missing++;
-        return;
-    }
+    const bool stopped = ledger->failed > 0 && ledger->plan->job.on_error == INSPAN_STOP;
+    require(stopped ? index >= ledger->turn : index == ledger->turn,
+            "got %" PRIu64 " in the turn of %" PRIu64, index, ledger->turn);
+    ledger->turn = index + 1;
+    ledger->lowest_missing += index == ledger->lowest_missing;
+}
+
+static void note_unordered(struct ledger *ledger, uint64_t index)
+{
     require(!has_bit(ledger->delivered, index), "got %" PRIu64 " twice", index);
     ledger->delivered[index / 8] |= 1 << (index % 8);
     ledger->out_of_order += index != ledger->lowest_missing;
     while (has_bit(ledger->delivered, ledger->lowest_missing))
         ledger->lowest_missing++;
+}
+
+static void note_delivered(struct ledger *ledger, uint64_t index)
+{
+    require_own_thread(ledger);
+    require(index < ledger->built, "got %" PRIu64 ", which was not built", index);
+    if (ledger->delivered)
+        note_unordered(ledger, index);
+    else
+        note_ordered(ledger, index);
 }
 
 static int apply_rules(const struct ledger *ledger, enum stage stage, uint64_t index)

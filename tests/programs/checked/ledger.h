@@ -12,6 +12,7 @@ struct ledger {
     pthread_t thread;
     uint64_t built, processed, failed;
     uint64_t lowest_missing; /* all below it have been delivered */
+    uint64_t turn;           /* of an ordered job */
     uint64_t out_of_order;
     uint64_t most_ahead; /* built but not yet delivered */
     uint64_t printed_bytes;

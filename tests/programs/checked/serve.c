@@ -14,8 +14,10 @@ static int setup(inspan_task *task, void **state)
     if (!rules_apply(&plan->rules, &(struct call){.stage = STAGE_SETUP}))
         return inspan_fail(task, "planned error in setup");
     inspan_bytes shared = inspan_task_shared(task);
-    if (!content_matches(content_of_shared(plan), shared) || (uintptr_t)shared.data % 16 != 0)
+    if (!content_matches(content_of_shared(plan), shared))
         return inspan_fail(task, "wrong shared data");
+    if (shared.size > 0 && (uintptr_t)shared.data % 16 != 0)
+        return inspan_fail(task, "misaligned shared data");
     inspan_bytes *kept = malloc(sizeof *kept);
     require(kept, "out of memory");
     *kept = shared;
