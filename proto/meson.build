@@ -17,3 +17,5 @@ proto = declare_dependency(
     kwargs: internal,
   ),
 )
+
+subdir('command')
