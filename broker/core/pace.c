@@ -58,10 +58,15 @@ uint64_t pace_patience_ns(const struct job *job, const struct variant *variant)
     return (uint64_t)(PATIENCE_NS + 2 * queued_ns);
 }
 
+static double presumed_ns(const struct variant *variant)
+{
+    return variant->package_ns != 0 || variant->needs.milli_gpus ? variant->package_ns : INFINITY;
+}
+
 bool pace_faster(const struct variant *a, const struct variant *b)
 {
-    if (a->package_ns != 0 && b->package_ns != 0 && a->package_ns != b->package_ns)
-        return a->package_ns < b->package_ns;
+    if (presumed_ns(a) != presumed_ns(b))
+        return presumed_ns(a) < presumed_ns(b);
     if (a->needs.milli_gpus != b->needs.milli_gpus)
         return a->needs.milli_gpus > b->needs.milli_gpus;
     return a < b;
