@@ -128,6 +128,9 @@ void trust_dismiss(struct scheduler *scheduler, struct job *job, uint64_t index)
 /* Packages from here on wait until the failures that are held are settled. */
 uint64_t trust_barrier(const struct job *job);
 
+/* The highest index that a trial is about, or 0. */
+uint64_t trust_last_on_trial(const struct job *job);
+
 /* Settles the held failures whose time has come. */
 void trust_review(struct scheduler *scheduler, struct job *job);
 

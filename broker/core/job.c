@@ -165,7 +165,7 @@ void job_advance(struct scheduler *scheduler, struct job *job)
 }
 
 /* The package that the client waits for always has credit, or a window that is full of later
- * results would never empty. */
+ * results would never empty. So has one on trial, since the client may wait for the verdict. */
 uint64_t job_runnable(const struct job *job)
 {
     const struct range *front = RANGES_FRONT(&job->pending);
@@ -178,7 +178,7 @@ uint64_t job_runnable(const struct job *job)
     const double room =
         (double)job->result_window - (double)job->result_bytes - (double)job->outstanding * weight;
     uint64_t credit = room > 0 ? (uint64_t)(room / weight) + 1 : 0;
-    if (front->batch.first <= job->floor)
+    if (front->batch.first <= MAX(job->floor, trust_last_on_trial(job)))
         credit = MAX(credit, MIN(front->batch.count, pace_batch(job, &job->variants[0])));
     return MIN(MIN(credit, job->pending_count), barrier - front->batch.first);
 }

@@ -96,6 +96,14 @@ uint64_t trust_barrier(const struct job *job)
 
 /* ---- Trials ---- */
 
+uint64_t trust_last_on_trial(const struct job *job)
+{
+    uint64_t last = 0;
+    LIST_EACH (struct trial, trial, &job->trials, node)
+        last = MAX(last, trial->index);
+    return last;
+}
+
 static void accuse(struct scheduler *scheduler, struct job *job, struct trial *trial,
                    struct trust *trust, struct failure failure)
 {
