@@ -146,8 +146,8 @@ struct trust {
     enum standing standing;
     uint32_t worker; /* one of the node's */
     bool proven;     /* it has succeeded at something, or failed only what others fail too */
-    uint64_t streak_limit;
-    struct list held; /* failures in a row, which may be the node's fault */
+    uint64_t streak, streak_limit; /* failures in a row */
+    struct list held;              /* those of them that may yet prove the node's fault */
     uint64_t held_count, held_since_ns;
     char *reason;
     struct list in_doubted;

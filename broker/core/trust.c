@@ -58,6 +58,7 @@ static void hold(struct scheduler *scheduler, struct job *job, struct trust *tru
     list_add(&trust->held, &held->node);
     if (trust->held_count++ == 0)
         trust->held_since_ns = scheduler->now_ns;
+    trust->streak++;
     job->held_count++;
     list_add(&job->doubted, &trust->in_doubted);
     list_add(&scheduler->doubting, &job->in_doubting);
@@ -149,6 +150,7 @@ static void acquit(struct scheduler *scheduler, struct job *job, struct trust *t
 {
     trust->standing = STANDING_FREE;
     trust->proven = true;
+    trust->streak = 0;
     trust->streak_limit *= 4;
     convict_held(scheduler, job, trust);
 }
@@ -195,7 +197,7 @@ static bool node_is_busy(const struct job *job, const struct trust *trust)
 
 static void review_node(struct scheduler *scheduler, struct job *job, struct trust *trust)
 {
-    const bool streak = trust->held_count >= trust->streak_limit;
+    const bool streak = trust->streak >= trust->streak_limit;
     const bool aged = trust->proven && scheduler->now_ns - trust->held_since_ns >= HOLD_NS;
     if (trust->standing != STANDING_FREE || !(streak || aged || !node_is_busy(job, trust)))
         return;
@@ -246,8 +248,10 @@ void trust_success(struct scheduler *scheduler, struct share *share, const struc
     LIST_EACH (struct trial, trial, &job->trials, node)
         if (trial->index >= batch->first && trial->index < batch_end(batch))
             close_trial(scheduler, job, trial, trust->standing == STANDING_FREE);
-    if (trust->standing == STANDING_FREE && trust->held_count < trust->streak_limit)
-        convict_held(scheduler, job, trust);
+    if (trust->standing != STANDING_FREE || trust->held_count >= trust->streak_limit)
+        return;
+    trust->streak = 0;
+    convict_held(scheduler, job, trust);
 }
 
 void trust_failure(struct scheduler *scheduler, struct share *share, struct failure failure)
