@@ -49,7 +49,7 @@ static bool deserves_more(struct bid a, struct bid b)
 
 static uint32_t idle_lanes(const struct share *share)
 {
-    return share_active(share) - (uint32_t)MIN(share_active(share), share->outstanding);
+    return share_active(share) - (uint32_t)MIN(share_active(share), share->batches);
 }
 
 static bool has_idled(const struct scheduler *scheduler, const struct share *share)
@@ -161,7 +161,7 @@ static bool make_room(struct deal *deal, struct bid bid)
     while (resources_fit(&deal->coming, &bid.variant->needs) == 0) {
         struct share *victim = NULL;
         LIST_EACH (struct share, share, &deal->worker->shares, in_worker) {
-            const bool soon = share->outstanding < share->lanes ||
+            const bool soon = share->batches < share->lanes ||
                               (pace_depth(share->job, share->variant) > 1 && !share->stalled);
             if (soon && lanes_yielded(deal->scheduler, share, bid) > 0 &&
                 frees_what_is_short(deal, &share->variant->needs, &bid.variant->needs) &&

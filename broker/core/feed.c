@@ -19,7 +19,7 @@ static void assign(struct scheduler *scheduler, struct share *share, struct rang
              .batch = batch_ref(&range->batch),
              .assign = {lane_count, range->history.attempts, pace_patience_ns(job, share->variant)},
          });
-    share_put(scheduler, share, range);
+    share_put(scheduler, share, range, lane_count);
 }
 
 /* A full batch, unless the packages that are left should be spread thinner. */
@@ -61,7 +61,7 @@ static bool feed_share(struct scheduler *scheduler, struct share *share, uint64_
 static void feed_starved(struct scheduler *scheduler, struct variant *variant)
 {
     for (struct share *share; (share = LIST_FRONT(&variant->starved, struct share, in_starved));)
-        if (!feed_share(scheduler, share, share_active(share) - share->outstanding, 0, UINT64_MAX))
+        if (!feed_share(scheduler, share, share_active(share) - share->batches, 0, UINT64_MAX))
             break;
 }
 

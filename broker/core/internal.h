@@ -62,7 +62,8 @@ void share_send_grant(struct scheduler *scheduler, struct share *share);
 /* Brings its place in the lists of starved, hungry and idle shares up to date. */
 void share_refile(struct scheduler *scheduler, struct share *share);
 
-void share_put(struct scheduler *scheduler, struct share *share, struct range *range);
+void share_put(struct scheduler *scheduler, struct share *share, struct range *range,
+               uint32_t lane_count);
 /* Removes what it has from `index` on, up to `count`; NULL if it does not have `index`. */
 struct range *share_take(struct scheduler *scheduler, struct share *share, uint64_t index,
                          uint64_t count);

@@ -111,8 +111,8 @@ struct share {
     uint32_t serial;
     bool recall, abort; /* for the next grant */
     bool stalled;       /* it gave work back late, and has finished nothing since */
-    struct list ranges;
-    uint64_t outstanding;
+    struct list ranges; /* one for each batch that a lane is to get */
+    uint64_t batches, outstanding;
     uint64_t granted_ns, idle_since_ns;
     struct list in_job, in_worker, in_starved, in_hungry, in_idle, in_dirty;
 };

@@ -8,7 +8,7 @@
 
 static uint64_t vacant_lanes(const struct share *share)
 {
-    return share->lanes - MIN(share->lanes, share->outstanding);
+    return share->lanes - MIN(share->lanes, share->batches);
 }
 
 /* Every change to a share's counts stands between these two. */
@@ -46,7 +46,7 @@ void share_refile(struct scheduler *scheduler, struct share *share)
     struct variant *variant = share->variant;
     const uint64_t active = share_active(share);
     const bool feedable = !share->worker->isolator;
-    const bool starved = feedable && share->outstanding < active;
+    const bool starved = feedable && share->batches < active;
     if (starved && !list_linked(&share->in_idle))
         share->idle_since_ns = scheduler->now_ns;
     list_keep(&scheduler->idle_shares, &share->in_idle, starved);
@@ -112,7 +112,7 @@ void share_destroy(struct scheduler *scheduler, struct share *share)
 {
     uncount(share);
     share->lanes = share->held = share->ready = 0;
-    share->outstanding = 0;
+    share->batches = share->outstanding = 0;
     feed_end_isolation(scheduler, share);
     count(scheduler, share);
     job_changed(scheduler, share->job);
@@ -125,11 +125,15 @@ void share_destroy(struct scheduler *scheduler, struct share *share)
     free(share);
 }
 
-void share_put(struct scheduler *scheduler, struct share *share, struct range *range)
+void share_put(struct scheduler *scheduler, struct share *share, struct range *range,
+               uint32_t lane_count)
 {
     uncount(share);
-    ranges_insert(&share->ranges, range);
     share->outstanding += range->batch.count;
+    for (struct range *part = NULL; part != range; share->batches++) {
+        part = must(range_take(range, lane_count));
+        ranges_insert(&share->ranges, part);
+    }
     count(scheduler, share);
 }
 
@@ -139,8 +143,9 @@ struct range *share_take(struct scheduler *scheduler, struct share *share, uint6
     struct range *range = ranges_find(&share->ranges, index);
     if (!range)
         return NULL;
-    range = must(range_cut(range, index, most));
     uncount(share);
+    share->batches += (index > range->batch.first) + (most < batch_end(&range->batch) - index) - 1;
+    range = must(range_cut(range, index, most));
     share->outstanding -= range->batch.count;
     count(scheduler, share);
     return range;
