@@ -96,6 +96,7 @@ def test_indices_past_32_bits(stream, cluster):
     assert up.status()["jobs"][0]["done"] == summary["processed"] == count - 1
 
 
+@pytest.mark.unsanitized
 def test_more_messages_than_mpi_promises_tags(stream, cluster):
     cluster(ranks=2)
     assert stream.run(count=2**15 + 100, window=1, timeout_s=300)["most_ahead"] == 1

@@ -161,7 +161,7 @@ class Bed:
         """A command line that runs `words` on `host`, as the same process."""
         variables = (f"{key}={value}" for key, value in {**self._env[host], **(env or {})}.items())
         enter = self._holders[host].enter
-        return [*enter, "env", "-i", "-C", str(cwd or "/"), *variables, *map(os.fspath, words)]
+        return [*enter, "env", "-i", "-C", str(cwd or "/"), *variables, *map(str, words)]
 
     def run(
         self, host: str, words: Words, env: Mapping[str, str] | None = None, cwd: Path | None = None

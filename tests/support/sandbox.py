@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from . import procfs
+from . import procfs, sanitizers
 from .bed import Bed
 from .process import Process
 from .tree import Tree
@@ -62,7 +62,7 @@ class Sandbox:
             "INSPAN_ROOT": str(self.root),
             "INSPAN_LOCAL": "1",
             "POCL_CACHE_DIR": str(tree.build / "pocl-cache"),
-            **self._sanitizer_env(),
+            **(sanitizers.env(self._logs) if tree.sanitized else {}),
         }
 
     def spawn(
@@ -141,15 +141,4 @@ class Sandbox:
         procfs.kill_all(self.processes)
         if self.bed:
             self.bed.close()
-        reports = (path.read_text(errors="replace") for path in self._logs.glob("sanitizer.*"))
-        return complaints + [report for report in reports if "ERROR" in report]
-
-    def _sanitizer_env(self) -> dict[str, str]:
-        """Reports go to files, since nobody reads the standard error of a daemon."""
-        if not self.tree.sanitized:
-            return {}
-        log = f"log_path={self._logs / 'sanitizer'}"
-        return {
-            "ASAN_OPTIONS": f"{log}:handle_abort=1",
-            "UBSAN_OPTIONS": f"{log}:halt_on_error=1:abort_on_error=1:print_stacktrace=1",
-        }
+        return complaints + sanitizers.reports(self._logs)
