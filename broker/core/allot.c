@@ -209,6 +209,15 @@ static void grant_lane(struct deal *deal, struct bid bid)
     resize(deal->scheduler, share, share->lanes + 1);
 }
 
+/* Cores do not stand idle for a lane that has yet to wait for a device. */
+static void set_apart(struct deal *deal, struct needs needs)
+{
+    if (deal->coming.milli_gpus < needs.milli_gpus)
+        needs.cores = 0;
+    deal->free = resources_minus(deal->free, &needs, 1);
+    deal->coming = resources_minus(deal->coming, &needs, 1);
+}
+
 /* A worker on which no lane can be had soon, and no core is free, promises nothing: that would only
  * keep the job from asking elsewhere. */
 void allot_worker(struct scheduler *scheduler, struct worker *worker)
@@ -228,8 +237,7 @@ void allot_worker(struct scheduler *scheduler, struct worker *worker)
             promise_room(&deal, bid);
         else
             break;
-        deal.free = resources_minus(deal.free, needs, 1);
-        deal.coming = resources_minus(deal.coming, needs, 1);
+        set_apart(&deal, *needs);
     }
 }
 
