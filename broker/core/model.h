@@ -144,7 +144,7 @@ struct trust {
     uint32_t node;
     UT_hash_handle hh;
     enum standing standing;
-    uint32_t worker; /* one of the node's */
+    uint32_t worker; /* of the node's, the one that last failed */
     bool proven;     /* it has succeeded at something, or failed only what others fail too */
     uint64_t streak, streak_limit; /* failures in a row */
     struct list held;              /* those of them that may yet prove the node's fault */

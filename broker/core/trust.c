@@ -59,6 +59,7 @@ static void hold(struct scheduler *scheduler, struct job *job, struct trust *tru
     if (trust->held_count++ == 0)
         trust->held_since_ns = scheduler->now_ns;
     trust->streak++;
+    trust->worker = failure.worker;
     job->held_count++;
     list_add(&job->doubted, &trust->in_doubted);
     list_add(&scheduler->doubting, &job->in_doubting);
@@ -187,10 +188,10 @@ static void testify(struct scheduler *scheduler, struct job *job, struct trial *
     }
 }
 
-static bool node_is_busy(const struct job *job, const struct trust *trust)
+static bool works_for(const struct worker *worker, const struct job *job)
 {
-    LIST_EACH (struct share, share, &job->shares, in_job)
-        if (share->worker->node == trust->node && share->outstanding > 0)
+    LIST_EACH (struct share, share, &worker->shares, in_worker)
+        if (share->job == job && share->outstanding > 0)
             return true;
     return false;
 }
@@ -199,7 +200,8 @@ static void review_node(struct scheduler *scheduler, struct job *job, struct tru
 {
     const bool streak = trust->streak >= trust->streak_limit;
     const bool aged = trust->proven && scheduler->now_ns - trust->held_since_ns >= HOLD_NS;
-    if (trust->standing != STANDING_FREE || !(streak || aged || !node_is_busy(job, trust)))
+    const bool due = streak || aged || !works_for(scheduler->workers[trust->worker], job);
+    if (trust->standing != STANDING_FREE || !due)
         return;
     if (trust->proven && !streak)
         convict_held(scheduler, job, trust);
