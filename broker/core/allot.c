@@ -89,6 +89,7 @@ struct deal {
     struct worker *worker;
     struct resources free;   /* now, and not promised */
     struct resources coming; /* that, and what lanes that are ending will leave */
+    struct bid stuck;        /* it has a lane there that the worker cannot place */
 };
 
 static bool is_possible(const struct deal *deal, struct bid bid)
@@ -101,6 +102,8 @@ static bool is_possible(const struct deal *deal, struct bid bid)
     const uint64_t wanted = lanes_wanted(bid.job, bid.variant);
     if (wanted == 0 || lanes >= worker_capacity(deal->worker, needs) ||
         lanes >= faults_cap(bid.job, deal->worker, bid.variant))
+        return false;
+    if ((own && own->unplaced > 0) || (deal->stuck.job && !deserves_more(bid, deal->stuck)))
         return false;
     if (resources_fit(&deal->free, needs) > 0)
         return true;
@@ -154,26 +157,48 @@ static bool is_better_victim(const struct scheduler *scheduler, const struct sha
     return a->job->cores > b->job->cores;
 }
 
-/* Takes only lanes that will be free soon; one in a long package is taken when that has ended.
- * Returns whether any room is being made. */
+/* Takes only a lane that will be free soon; one in a long package is taken when that has ended. */
+static bool take_lane(struct deal *deal, struct bid bid)
+{
+    struct share *victim = NULL;
+    LIST_EACH (struct share, share, &deal->worker->shares, in_worker) {
+        const bool soon = share->batches < share->lanes ||
+                          (pace_depth(share->job, share->variant) > 1 && !share->stalled);
+        if (soon && lanes_yielded(deal->scheduler, share, bid) > 0 &&
+            frees_what_is_short(deal, &share->variant->needs, &bid.variant->needs) &&
+            (!victim || is_better_victim(deal->scheduler, share, victim)))
+            victim = share;
+    }
+    if (!victim)
+        return false;
+    resize(deal->scheduler, victim, victim->lanes - 1);
+    deal->coming = resources_plus(deal->coming, &victim->variant->needs, 1);
+    return true;
+}
+
+/* Returns whether all of it is being made. */
 static bool make_room(struct deal *deal, struct bid bid)
 {
-    while (resources_fit(&deal->coming, &bid.variant->needs) == 0) {
-        struct share *victim = NULL;
-        LIST_EACH (struct share, share, &deal->worker->shares, in_worker) {
-            const bool soon = share->batches < share->lanes ||
-                              (pace_depth(share->job, share->variant) > 1 && !share->stalled);
-            if (soon && lanes_yielded(deal->scheduler, share, bid) > 0 &&
-                frees_what_is_short(deal, &share->variant->needs, &bid.variant->needs) &&
-                (!victim || is_better_victim(deal->scheduler, share, victim)))
-                victim = share;
-        }
-        if (!victim)
+    while (resources_fit(&deal->coming, &bid.variant->needs) == 0)
+        if (!take_lane(deal, bid))
             return false;
-        resize(deal->scheduler, victim, victim->lanes - 1);
-        deal->coming = resources_plus(deal->coming, &victim->variant->needs, 1);
-    }
     return true;
+}
+
+/* Room that is enough by its sum may lie in scraps, on several devices or caches. Then those who
+ * would give way to the lane do, one at a time, until the worker has placed it. */
+static void gather_scraps(struct deal *deal, struct share *share)
+{
+    const struct bid bid = {share->job, share->variant};
+    if (lanes_wanted(bid.job, bid.variant) == 0) {
+        resize(deal->scheduler, share, share_placed(share));
+        return;
+    }
+    list_add(&deal->scheduler->promising, &deal->worker->in_promising);
+    if (!deal->stuck.job || deserves_more(bid, deal->stuck))
+        deal->stuck = bid;
+    if (deal->coming.cores == deal->free.cores)
+        take_lane(deal, bid);
 }
 
 static void promise_room(struct deal *deal, struct bid bid)
@@ -229,6 +254,9 @@ void allot_worker(struct scheduler *scheduler, struct worker *worker)
     LIST_EACH (struct share, share, &worker->shares, in_worker)
         deal.coming =
             resources_plus(deal.coming, &share->variant->needs, share->held - share->lanes);
+    LIST_EACH (struct share, share, &worker->shares, in_worker)
+        if (share->unplaced > 0)
+            gather_scraps(&deal, share);
     for (struct bid bid; (bid = best_bid(&deal)).job;) {
         const struct needs *needs = &bid.variant->needs;
         if (resources_fit(&deal.free, needs) > 0)

@@ -108,6 +108,7 @@ struct share {
     uint32_t lanes; /* granted; once 0, it only ends */
     uint32_t held;  /* that the worker may still have: their resources count as used */
     uint32_t ready;
+    uint32_t unplaced; /* granted, but no one device or cache there has room for them yet */
     uint32_t serial;
     bool recall, abort; /* for the next grant */
     bool stalled;       /* it gave work back late, and has finished nothing since */
@@ -158,6 +159,11 @@ struct job *scheduler_job(const struct scheduler *scheduler, uint64_t id);
 static inline uint32_t share_active(const struct share *share)
 {
     return MIN(share->ready, share->lanes);
+}
+
+static inline uint32_t share_placed(const struct share *share)
+{
+    return share->lanes - share->unplaced;
 }
 
 /* How many of a job's pending packages its credit lets out now. */

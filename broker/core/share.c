@@ -8,7 +8,7 @@
 
 static uint64_t vacant_lanes(const struct share *share)
 {
-    return share->lanes - MIN(share->lanes, share->batches);
+    return share_placed(share) - MIN(share_placed(share), share->batches);
 }
 
 /* Every change to a share's counts stands between these two. */
@@ -19,7 +19,7 @@ static void uncount(struct share *share)
     variant->active -= share_active(share);
     variant->vacant -= vacant_lanes(share);
     variant->outstanding -= share->outstanding;
-    share->job->cores -= (uint64_t)share->lanes * variant->needs.cores;
+    share->job->cores -= (uint64_t)share_placed(share) * variant->needs.cores;
     share->job->outstanding -= share->outstanding;
     share->worker->outstanding -= share->outstanding;
     share->worker->used = resources_minus(share->worker->used, &variant->needs, share->held);
@@ -33,7 +33,7 @@ static void count(struct scheduler *scheduler, struct share *share)
     variant->active += share_active(share);
     variant->vacant += vacant_lanes(share);
     variant->outstanding += share->outstanding;
-    share->job->cores += (uint64_t)share->lanes * variant->needs.cores;
+    share->job->cores += (uint64_t)share_placed(share) * variant->needs.cores;
     share->job->outstanding += share->outstanding;
     worker->outstanding += share->outstanding;
     worker->used = resources_plus(worker->used, &variant->needs, share->held);
@@ -85,6 +85,8 @@ void share_resize(struct scheduler *scheduler, struct share *share, uint32_t lan
     uncount(share);
     if (lanes > share->lanes)
         share->granted_ns = scheduler->now_ns;
+    else
+        share->unplaced -= MIN(share->unplaced, share->lanes - lanes);
     share->lanes = lanes;
     share->held = MAX(share->held, lanes);
     count(scheduler, share);
@@ -111,7 +113,7 @@ void share_send_grant(struct scheduler *scheduler, struct share *share)
 void share_destroy(struct scheduler *scheduler, struct share *share)
 {
     uncount(share);
-    share->lanes = share->held = share->ready = 0;
+    share->lanes = share->held = share->ready = share->unplaced = 0;
     share->batches = share->outstanding = 0;
     feed_end_isolation(scheduler, share);
     count(scheduler, share);
@@ -155,8 +157,12 @@ static void on_lanes(struct scheduler *scheduler, struct share *share, const str
 {
     uncount(share);
     share->ready = event->lanes.ready;
-    if (event->lanes.serial == share->serial)
+    if (event->lanes.serial == share->serial) {
+        if (share->unplaced > 0)
+            share->granted_ns = scheduler->now_ns;
         share->held = MAX(share->lanes, MIN(share->held, event->lanes.held));
+        share->unplaced = share->lanes - MIN(share->lanes, event->lanes.held);
+    }
     count(scheduler, share);
     if (event->lanes.startup_ns)
         share->variant->startup_ns = event->lanes.startup_ns;
