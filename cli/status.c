@@ -16,8 +16,9 @@ static bool has_ended(const json_t *job)
 
 static void add_job(struct table *table, const json_t *job)
 {
+    const char *name = field_text(job, "name");
     table_cell(table, "%.8s", field_text(job, "id"));
-    table_cell(table, "%s", field_text(job, *field_text(job, "name") ? "name" : "program"));
+    table_cell(table, "%s", *name ? name : basename(field_text(job, "program")));
     table_cell(table, "%s", field_text(job, "state"));
     if (field_count(job, "total"))
         table_cell(table, "%lld/%lld", field_count(job, "done"), field_count(job, "total"));

@@ -83,7 +83,7 @@ static void print_groups(const json_t *groups)
 /* For each level, how many groups there are and how large. */
 static void print_overview(const json_t *groups)
 {
-    struct table *table = table_create("LEVEL >GROUPS >CORES");
+    struct table *table = table_create("LEVEL >GROUPS CORES");
     for (size_t i = 0; i < json_array_size(groups);) {
         const size_t first = i;
         const char *level = field_text(json_array_get(groups, i), "level");
@@ -96,7 +96,7 @@ static void print_overview(const json_t *groups)
         table_cell(table, "%s", level);
         table_cell(table, "%zu", i - first);
         if (least == most)
-            table_cell(table, "%lld each", most);
+            table_cell(table, "%lld%s", most, i - first > 1 ? " each" : "");
         else
             table_cell(table, "%lld to %lld", least, most);
     }

@@ -59,8 +59,10 @@ static int make_plan(const struct request *request, struct plan *plan, inspan_er
     return directory_find(request->directory, plan->directory, error);
 }
 
-static int announce(const struct plan *plan, bool started, bool json, inspan_error *error)
+static int announce(const struct plan *plan, const struct start *start, bool json,
+                    inspan_error *error)
 {
+    const bool started = start->supervisor != 0;
     json_t *status = query_ask(plan->directory, "status", QUERY_TIMEOUT_MS, error);
     if (!status)
         return error->code;
@@ -68,8 +70,8 @@ static int announce(const struct plan *plan, bool started, bool json, inspan_err
     if (json)
         output_json(status);
     else
-        output_line("the cluster of %s is %s: %s", plan->directory, started ? "up" : "already up",
-                    capacity_describe(status).text);
+        output_line("the cluster of %s is %s%s: %s", plan->directory, started ? "up" : "already up",
+                    start->until_idle ? ", until it is idle" : "", capacity_describe(status).text);
     json_decref(status);
     fflush(stdout);
     return 0;
@@ -97,7 +99,7 @@ static int up(const struct request *request)
     if (!failure)
         failure = start_cluster(&plan, &start, &error);
     if (!failure && (request->json || !request->quiet))
-        failure = announce(&plan, start.supervisor != 0, request->json, &error);
+        failure = announce(&plan, &start, request->json, &error);
     if (start.supervisor && plan.foreground)
         failure = start_await_end(&start, &error);
     shape_fini(&plan.shape);

@@ -9,6 +9,12 @@
 
 #include <stdio.h>
 
+/* Zero stands for unknown. */
+static void add_size(struct table *table, double bytes)
+{
+    table_cell(table, "%s", bytes > 0 ? units_size(bytes).text : "-");
+}
+
 static void add_worker(struct table *table, const json_t *worker)
 {
     table_cell(table, "%lld", field_count(worker, "rank"));
@@ -17,8 +23,8 @@ static void add_worker(struct table *table, const json_t *worker)
     table_cell(table, "%lld/%lld", field_count(worker, "cores_used"), field_count(worker, "cores"));
     table_cell(table, "%s", field_text(worker, "cpus"));
     table_cell(table, "%lld", field_count(worker, "gpus"));
-    table_cell(table, "%s", units_size(field_real(worker, "memory")).text);
-    table_cell(table, "%s", units_size(field_real(worker, "free_memory")).text);
+    add_size(table, field_real(worker, "memory"));
+    add_size(table, field_real(worker, "free_memory"));
     table_cell(table, "%.2f", field_real(worker, "load"));
     table_cell(table, "%s", units_rate(field_real(worker, "rate")).text);
     table_cell(table, "%lld", field_count(worker, "done"));
@@ -29,12 +35,11 @@ static void add_devices(struct table *table, const json_t *worker)
     size_t i;
     const json_t *device;
     json_array_foreach (json_object_get(worker, "devices"), i, device) {
-        const double memory = field_real(device, "memory");
         table_cell(table, "%lld", field_count(worker, "rank"));
         table_cell(table, "%s", field_text(device, "name"));
         table_cell(table, "%s", field_text(device, "id"));
         table_cell(table, "%s", field_text(device, "bus"));
-        table_cell(table, "%s", memory > 0 ? units_size(memory).text : "");
+        add_size(table, field_real(device, "memory"));
         table_cell(table, "%s", field_flag(device, "opencl") ? "yes" : "no");
         table_cell(table, "%.0f%%", 100 * field_real(device, "used"));
         table_cell(table, "%s", field_text(device, "fault"));

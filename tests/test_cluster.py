@@ -295,6 +295,19 @@ def test_an_idle_cluster_leaves_nothing_also_when_the_next_follows_at_once(sandb
     assert not sandbox.dir.exists()
 
 
+def test_up_does_not_settle_for_a_cluster_that_is_about_to_end(sandbox, cluster, tree):
+    sandbox.run(tree.program("stream"))
+    assert "--until-idle" not in procfs.command_line(cluster().status()["broker"]["pid"])
+
+
+def test_up_says_when_the_cluster_in_use_will_not_stay(sandbox, tree):
+    client = sandbox.spawn(tree.program("stream"), "--in", f"work,await={sandbox.work}/gate")
+    Cluster(sandbox).wait_for_job(bool, "the job")
+    assert "until it is idle" in sandbox.run("inspan", "up").stdout
+    (sandbox.work / "gate").touch()
+    client.wait()
+
+
 # Supervision
 
 

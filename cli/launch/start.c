@@ -18,6 +18,8 @@
 /* How long to wait for an owner of the directory that may well be dead. */
 #define STRANGER_TIMEOUT_MS 10000
 
+#define IDLE_TIMEOUT_MS 3000
+
 static volatile sig_atomic_t interruption, interruptible;
 
 static void on_signal(int number)
@@ -199,8 +201,20 @@ static int try_once(const struct plan *plan, const struct record *record, struct
     return launch(plan, start, error);
 }
 
+/* A program that has just ended leaves a cluster that is about to; nobody who asks for one that
+ * stays wants that. */
+static void outwait_idle_cluster(const char *directory)
+{
+    struct record record;
+    if (record_read(directory, &record) && record.until_idle && record_is_running_here(&record))
+        process_await(record.supervisor, IDLE_TIMEOUT_MS);
+    record_fini(&record);
+}
+
 int start_cluster(const struct plan *plan, struct start *start, inspan_error *error)
 {
+    if (!plan->until_idle)
+        outwait_idle_cluster(plan->directory);
     const uint64_t since_ms = now_ms();
     uint64_t deadline_ms = since_ms + STRANGER_TIMEOUT_MS;
     int failure;
@@ -210,6 +224,7 @@ int start_cluster(const struct plan *plan, struct start *start, inspan_error *er
         if (record_is_running_here(&record))
             deadline_ms = since_ms + START_TIMEOUT_MS + STRANGER_TIMEOUT_MS;
         failure = try_once(plan, &record, start, error);
+        start->until_idle = !start->supervisor && record.until_idle;
         record_fini(&record);
         if (failure != INSPAN_EBUSY || interruption || now_ms() >= deadline_ms)
             break;

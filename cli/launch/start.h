@@ -9,6 +9,7 @@
 struct start {
     pid_t supervisor; /* zero if somebody else started the cluster */
     int report;
+    bool until_idle; /* that other cluster ends when it is idle */
 };
 
 /* Returns 0 once a broker answers. Fails with INSPAN_EINVAL or INSPAN_ENOCLUSTER. It forks, so no

@@ -57,9 +57,13 @@ static int start_ranks(struct supervisor *supervisor, const struct shape *shape,
 
 static void end_ranks(struct supervisor *supervisor, const struct watch *watch, bool cleanly)
 {
+    const struct plan *plan = supervisor->plan;
     /* A broker that is asked to end would tell its clients that their jobs are over. */
     if (!cleanly)
         process_signal(watch->broker, SIGKILL);
+    /* The launcher takes seconds to end ranks, and is needed only for those of other hosts. */
+    if (!cleanly && plan_launcher(plan, &plan->shape) != LAUNCHER_MPIRUN)
+        process_kill_descendants();
     struct scratch scratch = supervisor->launch.scratch;
     launch_end(&supervisor->launch, cleanly ? LAUNCHER_GRACE_MS : 0);
     process_kill_descendants();
