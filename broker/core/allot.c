@@ -28,7 +28,7 @@ static uint64_t lanes_wanted(const struct job *job, const struct variant *varian
 {
     if (job->state != JOB_RUNNING)
         return 0;
-    const uint64_t allowed = pace_allowance(job, variant, variant->package_ns);
+    const uint64_t allowed = pace_allowance(job, variant, 0, 1);
     const uint64_t batch = pace_batch(job, variant);
     uint64_t wanted = (MIN(job_runnable(job), allowed) + batch - 1) / batch;
     wanted += job->suspect_count > 0 && !job->isolator;

@@ -43,7 +43,7 @@ static bool feed_share(struct scheduler *scheduler, struct share *share, uint64_
     struct job *job = share->job;
     const struct variant *variant = share->variant;
     const uint32_t lane_count = lane_count_for(job, variant);
-    const uint64_t allowed = pace_allowance(job, variant, (queued + 1) * variant->package_ns);
+    const uint64_t allowed = pace_allowance(job, variant, queued, lane_count);
     uint64_t left = MIN(MIN(lanes * lane_count, most), MIN(allowed, job_runnable(job)));
     const bool any = left > 0;
     const uint64_t barrier = trust_barrier(job);

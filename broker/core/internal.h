@@ -83,9 +83,10 @@ uint64_t pace_patience_ns(const struct job *job, const struct variant *variant);
 /* A strict order of a job's variants. Until they are measured, devices count as faster. */
 bool pace_faster(const struct variant *a, const struct variant *b);
 
-/* How many packages a variant's lanes may take that they would finish after `finish_ns`, without
- * faster lanes having been done with all by then. */
-uint64_t pace_allowance(const struct job *job, const struct variant *variant, double finish_ns);
+/* How many packages a variant's lanes may take, `count` each after `queued` others, without other
+ * kinds of lane being done with them sooner. A lane that has nothing defers only to faster ones. */
+uint64_t pace_allowance(const struct job *job, const struct variant *variant, double queued,
+                        uint32_t count);
 
 void pace_windows(struct scheduler *scheduler, struct job *job);
 

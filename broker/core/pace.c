@@ -72,12 +72,16 @@ bool pace_faster(const struct variant *a, const struct variant *b)
     return a < b;
 }
 
-uint64_t pace_allowance(const struct job *job, const struct variant *variant, double finish_ns)
+uint64_t pace_allowance(const struct job *job, const struct variant *variant, double queued,
+                        uint32_t count)
 {
+    const double finish_ns = (queued + count) * variant->package_ns;
     double left = (double)job->pending_count;
     for (const struct variant *other = job->variants; other < job->variants + job->variant_count;
          other++) {
-        if (other->package_ns == 0 || other->package_ns >= variant->package_ns || !other->active)
+        const bool rival =
+            other->package_ns < variant->package_ns || (queued > 0 && other != variant);
+        if (!rival || other->package_ns == 0 || !other->active)
             continue;
         const double capacity = (double)other->active * floor(finish_ns / other->package_ns);
         left -= MAX(0, capacity - (double)other->outstanding);
