@@ -1,4 +1,5 @@
 subdir('unit')
+subdir('simulation')
 subdir('programs')
 
 # Every test_*.py. Meson builds only what a test is known to need, so pytest builds the rest.
