@@ -1,0 +1,10 @@
+topology = declare_dependency(
+  dependencies: [common, hwloc],
+  link_with: static_library(
+    'topology',
+    'locality.c',
+    'network.c',
+    dependencies: [common, hwloc],
+    kwargs: internal,
+  ),
+)
