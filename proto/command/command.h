@@ -1,7 +1,7 @@
 /* A template that has been checked, and what it makes of a package.
  *
  *   {} {.} {/} {//} {/.}  the line; less its extension; its base name; its directory; the base name
- *                         less the extension. With several lines a word is repeated for each
+ *                         less the extension. Several lines are several words, as in "$@"
  *   {index} {#} {seed}    always; a column of the same name wins
  *   {column}              with any column, a {word} that is none is an error
  *   {{word}}              gives {word}, wherever that would be a placeholder or an error
@@ -40,9 +40,6 @@ bool command_uses_index(const struct command *command, struct bytes package);
 /* The program that every package starts, as typed: the first word, or "/bin/sh". NULL if that
  * depends on the package. It is relative to the job's directory, also with --workdir. */
 const char *command_program(const struct command *command);
-
-/* {seed}: not 0, distinct for each index, and below 2^31 for the first 2^31 - 1 of them. */
-uint64_t command_seed(uint64_t seed, uint64_t index);
 
 /* What to run. It owns all of its strings. */
 struct invocation {

@@ -45,6 +45,14 @@ void string_add_quoted(struct string *string, const char *text)
     string_add_text(string, "'");
 }
 
+char *string_take(struct string *string)
+{
+    string_add(string, "", 0);
+    char *text = string->data;
+    *string = (struct string){0};
+    return text;
+}
+
 void string_clear(struct string *string)
 {
     string->size = 0;

@@ -28,6 +28,9 @@ void string_add_quoted(struct string *string, const char *text);
 /* Whether `text` is not empty and means nothing to sh. */
 bool string_is_plain(const char *text);
 
+/* Returns its text for the caller to free, and leaves it zeroed. */
+char *string_take(struct string *string);
+
 /* Empties it and keeps the memory. */
 void string_clear(struct string *string);
 void string_fini(struct string *string);

@@ -3,8 +3,10 @@ cmocka = dependency('cmocka')
 # Each is test_NAME.c, and what it links.
 units = {
   'claim': [common, threads],
+  'command': command_proto,
   'directory': [transport],
   'door': [transport],
+  'script': command_proto,
   'store': store,
   'store_damage': store,
   'store_disk': store,
