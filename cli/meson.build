@@ -1,3 +1,5 @@
+subdir('inputs')
+
 # `inspan up` runs the mpirun that lies beside the compiler wrapper of the MPI that it was built
 # with. Debian's plain "mpirun" is an alternative, which may be switched to another MPI.
 fs = import('fs')
