@@ -15,7 +15,7 @@ static struct order *order_of(struct seat *seat)
     return CONTAINER_OF(seat, struct attached, seat)->order;
 }
 
-static bool on_packages(struct seat *seat, const struct batch *packages)
+static bool on_packages(struct seat *seat, const struct batch *packages, uint64_t carried)
 {
     struct order *order = order_of(seat);
     const struct job *job = order_job(order);

@@ -46,7 +46,7 @@ static void close_down(struct broker *broker)
     broker->phase = BROKER_CLOSING;
     list_remove(&broker->decide.node);
     listener_close(broker->listener);
-    if (claim_held(broker->claim))
+    if (broker->claim && claim_held(broker->claim))
         directory_remove_address(broker->options.directory);
     claim_release(broker->claim);
     connections_close(broker);
@@ -54,7 +54,8 @@ static void close_down(struct broker *broker)
     uv_close((uv_handle_t *)&broker->wake, on_handle_closed);
     uv_close((uv_handle_t *)&broker->beat, on_handle_closed);
     uv_close((uv_handle_t *)&broker->farewell, on_handle_closed);
-    log_info("the broker has stopped");
+    if (!broker->options.offline)
+        log_info("the broker has stopped");
 }
 
 static void on_stop_overdue(uv_timer_t *timer)
@@ -91,6 +92,8 @@ static void publish(struct broker *broker)
     inspan_error error;
     broker->phase = BROKER_SERVING;
     keeper_resume(broker);
+    if (broker->options.offline)
+        return;
     if (listener_open(broker->hub->loop, &options, &broker->listener, &address, &error) != 0 ||
         directory_write_address(options.directory, &address, &error) != 0) {
         log_error("%s", error.message);
@@ -107,6 +110,8 @@ static void advance(struct broker *broker)
     const bool busy = broker->orders || keeper_is_busy(broker);
     if (broker->phase >= BROKER_DRAINING && !busy) {
         close_down(broker);
+    } else if (broker->options.offline && broker->connection_count == 0) {
+        broker_stop(broker, false);
     } else if (broker->phase == BROKER_SERVING && broker->options.until_idle) {
         if (busy || broker->attached_count > 0)
             uv_timer_stop(&broker->farewell);
@@ -174,11 +179,13 @@ int broker_open(struct hub *hub, const struct broker_options *options, struct br
     uint64_t incarnation;
     if (uv_random(NULL, NULL, &incarnation, sizeof incarnation, 0, NULL) != 0)
         return error_system(error, "cannot get random bytes");
-    struct claim *claim;
-    const int code = claim_directory(options, &claim, error);
-    if (code != 0)
-        return code;
-    directory_remove_address(options->directory);
+    struct claim *claim = NULL;
+    if (!options->offline) {
+        const int code = claim_directory(options, &claim, error);
+        if (code != 0)
+            return code;
+        directory_remove_address(options->directory);
+    }
 
     struct broker *broker = must_alloc(1, sizeof *broker);
     broker->hub = hub;
@@ -199,4 +206,9 @@ int broker_open(struct hub *hub, const struct broker_options *options, struct br
     broker_changed(broker);
     *opened = broker;
     return 0;
+}
+
+void broker_add_client(struct broker *broker, struct channel channel)
+{
+    connection_accept(broker, channel);
 }

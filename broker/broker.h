@@ -10,6 +10,7 @@ struct broker_options {
     bool tcp;        /* take clients of other hosts */
     bool until_idle; /* stop when no client is attached and no job is unfinished */
     bool take_over;
+    bool offline; /* only answer for the stores: no claim, no address, and nothing runs */
     uint32_t silence_ms;
     /* Comes once, when all is stored and the workers have been told; the broker is freed. */
     void (*on_stopped)(void *user);
@@ -22,6 +23,9 @@ int broker_open(struct hub *hub, const struct broker_options *options, struct br
 
 /* Before the loop runs. The link stays the caller's. `node` is equal for ranks of one node. */
 void broker_add_worker(struct broker *broker, struct link *link, int rank, int node);
+
+/* A client that did not come through the door. An offline broker stops when it has gone. */
+void broker_add_client(struct broker *broker, struct channel channel);
 
 /* With `drain`, running packages may finish first. */
 void broker_stop(struct broker *broker, bool drain);

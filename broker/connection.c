@@ -75,19 +75,36 @@ static void on_hello(struct connection *connection, const Wire__Hello *hello)
     }
 }
 
-void connection_answer(struct connection *connection, uint64_t id, json_t *answer,
-                       const inspan_error *error)
+struct slice answer_text(json_t *json)
 {
-    char *text = answer ? must(json_dumps(answer, JSON_COMPACT | JSON_REAL_PRECISION(6))) : NULL;
-    struct slice bytes = slice_copy(text, text ? strlen(text) : 0);
-    link_send_slice(connection->link,
-                    FRAME(ANSWER, answer,
-                          MESSAGE(Answer, answer, .id = id, .code = error ? error->code : 0,
-                                  .message = error ? (char *)error->message : NULL)),
-                    &bytes);
-    slice_release(&bytes);
+    char *text = must(json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(6)));
+    const struct slice bytes = slice_copy(text, strlen(text));
+    must(bytes.blob);
     free(text);
-    json_decref(answer);
+    json_decref(json);
+    return bytes;
+}
+
+static void answer(struct connection *connection, uint64_t id, json_t *json)
+{
+    struct slice text = answer_text(json);
+    link_send_slice(connection->link, FRAME(ANSWER, answer, MESSAGE(Answer, answer, .id = id)),
+                    &text);
+    slice_release(&text);
+}
+
+static void refuse(struct connection *connection, uint64_t id, const inspan_error *error)
+{
+    link_send(connection->link, FRAME(ANSWER, answer,
+                                      MESSAGE(Answer, answer, .id = id, .code = error->code,
+                                              .message = (char *)error->message)));
+}
+
+static bool handle_is_taken(const struct connection *connection, uint64_t handle)
+{
+    struct seat *seat;
+    HASH_FIND(hh, connection->seats, &handle, sizeof handle, seat);
+    return seat != NULL;
 }
 
 static void park(struct connection *connection, uint64_t id)
@@ -104,30 +121,29 @@ static void on_query(struct connection *connection, const Wire__Query *query)
     inspan_error error;
     if (link_backlog(connection->link) > MOST_BACKLOG_FOR_QUERY) {
         error_set(&error, INSPAN_EBUSY, "too many answers are waiting to be read");
-        connection_answer(connection, query->id, NULL, &error);
+        refuse(connection, query->id, &error);
     } else if (strcmp(request, "status") == 0) {
-        connection_answer(connection, query->id, status_of_cluster(broker), NULL);
+        answer(connection, query->id, status_of_cluster(broker));
     } else if (strcmp(request, "topo") == 0) {
-        connection_answer(connection, query->id, status_of_topology(broker), NULL);
+        answer(connection, query->id, status_of_topology(broker));
     } else if (strcmp(request, "wait") == 0) {
         park(connection, query->id);
     } else if (strcmp(request, "down") == 0 || strcmp(request, "drain") == 0) {
         park(connection, query->id);
         broker_stop(broker, strcmp(request, "drain") == 0);
-    } else {
+    } else if (handle_is_taken(connection, query->id) || !keeper_query(connection, query)) {
         error_set(&error, INSPAN_EINVAL, "the broker knows no query '%s'", request);
-        connection_answer(connection, query->id, NULL, &error);
+        refuse(connection, query->id, &error);
     }
 }
 
 static bool on_job(struct connection *connection, const Wire__Job *spec, const struct slice *shared)
 {
-    struct seat *seat;
-    HASH_FIND(hh, connection->seats, &spec->handle, sizeof spec->handle, seat);
-    if (seat || !order_spec_valid(spec, shared))
+    const bool reads = job_is_read(spec);
+    if (handle_is_taken(connection, spec->handle) || (!reads && !order_spec_valid(spec, shared)))
         return false;
     attach(connection);
-    if (spec->name[0] || spec->detached)
+    if (reads || spec->name[0] || spec->detached)
         keeper_open(connection, spec, shared);
     else
         attached_open(connection, spec, shared);
@@ -196,7 +212,7 @@ void connections_close(struct broker *broker)
 {
     LIST_EACH (struct connection, connection, &broker->connections, node) {
         LIST_EACH (struct parked, parked, &connection->parked, node)
-            connection_answer(connection, parked->id, json_object(), NULL);
+            answer(connection, parked->id, json_object());
         const int code = connection->greeted ? INSPAN_ESTOPPED : INSPAN_ENOCLUSTER;
         say_bye(connection, &(inspan_error){code, "the cluster was stopped"});
     }

@@ -14,10 +14,10 @@ struct connection {
     struct list parked; /* queries that are answered when the broker stops */
 };
 
-/* What a kind of job does with a client's messages. */
+/* What a kind of job does with a client's messages. With only `on_left`, it ignores them. */
 struct seat_handler {
     /* Indices only rise. False if the client has overrun its credit. */
-    bool (*on_packages)(struct seat *seat, const struct batch *packages);
+    bool (*on_packages)(struct seat *seat, const struct batch *packages, uint64_t carried);
     void (*on_end)(struct seat *seat, uint64_t count);
     void (*on_consumed)(struct seat *seat, uint64_t bytes, uint64_t floor);
     void (*on_print_taken)(struct seat *seat, uint64_t bytes);
@@ -47,9 +47,8 @@ void connections_beat(struct broker *broker);
 /* Answers the parked queries, and says goodbye. */
 void connections_close(struct broker *broker);
 
-/* Takes `answer` over. `error` may be NULL. */
-void connection_answer(struct connection *connection, uint64_t id, json_t *answer,
-                       const inspan_error *error);
+/* Takes `json` over. */
+struct slice answer_text(json_t *json);
 
 /* ---- seat.c ---- */
 
@@ -59,12 +58,17 @@ bool seats_on_frame(struct connection *connection, const struct incoming *incomi
 void seats_leave(struct connection *connection);
 
 void seat_send_window(struct seat *seat, uint64_t packages, uint64_t bytes);
+void seat_send_packages(struct seat *seat, const struct batch *packages);
+void seat_send_skipped(struct seat *seat, uint64_t first, uint32_t count);
 void seat_send_results(struct seat *seat, const struct batch *results);
 void seat_send_failure(struct seat *seat, Wire__Failure *failure);
 void seat_send_stored(struct seat *seat, uint64_t count);
 
 /* Returns what the client will give credit for. */
 size_t seat_send_printed(struct seat *seat, Wire__Printed *printed);
+
+/* Takes it out of its connection, without a word. */
+void seat_vacate(struct seat *seat);
 
 /* The last message. `error->code` may be 0. */
 void seat_finish(struct seat *seat, const inspan_error *error);

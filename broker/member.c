@@ -118,6 +118,9 @@ static bool on_working_frame(struct member *member, const struct incoming *incom
     case WIRE__FRAME__BODY_HEARTBEAT:
         on_heartbeat(member, frame->heartbeat);
         return true;
+    case WIRE__FRAME__BODY_CONFIRM:
+        link_send(member->link, FRAME(CONFIRM, confirm, frame->confirm));
+        return true;
     case WIRE__FRAME__BODY_PRINTED:
         if ((order = order_find(member->broker, frame->printed->job)))
             order_on_printed(order, member, frame->printed);

@@ -9,7 +9,7 @@
 #define INLINE_SHARED_BYTES (32 * KIB)
 
 /* Workers get no more credit for printing while the client has this much to deal with. */
-#define PRINT_WINDOW_BYTES MIB
+#define PRINT_WINDOW_BYTES (8 * MIB)
 
 /* A worker that knows the job. */
 struct visit {
@@ -23,7 +23,8 @@ bool order_spec_valid(const Wire__Job *spec, const struct slice *shared)
     if (spec->id.len != JOB_ID_BYTES || spec->n_variants == 0 ||
         spec->n_variants > LIMIT_VARIANTS || spec->on_error > ON_ERROR_IGNORE ||
         spec->shared_size != shared->size || shared->size > LIMIT_ITEM_BYTES ||
-        spec->directory[0] != '/' || (spec->name[0] && !job_name_valid(spec->name)))
+        spec->directory[0] != '/' || spec->n_uses > LIMIT_USES ||
+        (spec->name[0] && !job_name_valid(spec->name)))
         return false;
     for (size_t v = 0; v < spec->n_variants; v++) {
         const struct needs needs = needs_from_wire(spec->variants[v]);
@@ -47,7 +48,7 @@ struct order *order_create(struct broker *broker, const Wire__Job *spec, const s
     list_init(&order->copies);
     list_init(&order->fetches);
     HASH_ADD(hh, broker->orders, handle, sizeof order->handle, order);
-    if (spec->reopened || spec->name[0] || spec->detached)
+    if (spec->reopened)
         status_forget(broker, spec->id.data);
 
     struct job_terms terms = {.variant_count = (unsigned)spec->n_variants,
@@ -140,10 +141,10 @@ static void give_print_credit(const struct order *order, struct visit *visit)
     visit->print_credit = 0;
 }
 
-static void print(struct order *order, const struct member *member, ProtobufCBinaryData text)
+static void print(struct order *order, const struct member *member, Wire__Printed printed)
 {
-    order->unread_print_bytes += order->handler->on_printed(
-        order->owner, MESSAGE(Printed, printed, .host = (char *)member_host(member), .text = text));
+    printed.host = (char *)member_host(member);
+    order->unread_print_bytes += order->handler->on_printed(order->owner, &printed);
 }
 
 void order_on_printed(struct order *order, struct member *member, const Wire__Printed *printed)
@@ -151,7 +152,7 @@ void order_on_printed(struct order *order, struct member *member, const Wire__Pr
     struct visit *visit = visit_find(order, member->id);
     if (!visit)
         return;
-    print(order, member, printed->text);
+    print(order, member, *printed);
     visit->print_credit += printed->text.len;
     give_print_credit(order, visit);
 }
@@ -169,14 +170,14 @@ static void warn(struct order *order, const struct member *member, const char *m
     log_warning("%s: %s", order->spec->path, message);
     char safe[2 * KIB];
     char *line = must_format("inspan: %s\n", text_printable(safe, sizeof safe, message));
-    print(order, member, (ProtobufCBinaryData){strlen(line), (uint8_t *)line});
+    print(order, member, *MESSAGE(Printed, printed, .text = {strlen(line), (uint8_t *)line}));
     free(line);
 }
 
 static void finish(struct order *order)
 {
     struct broker *broker = order->broker;
-    status_remember(broker, order);
+    status_remember(broker, status_of_order(order));
     HASH_DEL(broker->orders, order);
     while (order->visits) {
         link_send(broker->members[order->visits->worker]->link,

@@ -23,7 +23,7 @@ struct order {
     const struct order_handler *handler;
     void *owner;
     bool kept;
-    bool input_open;                  /* it ends, though its client never sent the last package */
+    const char *waiting_for;          /* why its owner holds packages back, if it does */
     uint64_t submitted, done, failed; /* of the whole job; the owner keeps these up to date */
 
     struct visit *visits; /* by worker */

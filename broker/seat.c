@@ -13,10 +13,10 @@ static struct seat *seat_find(const struct connection *connection, uint64_t hand
 {
     struct seat *seat;
     HASH_FIND(hh, connection->seats, &handle, sizeof handle, seat);
-    return seat;
+    return seat && seat->handler->on_packages ? seat : NULL;
 }
 
-static void unseat(struct seat *seat)
+void seat_vacate(struct seat *seat)
 {
     if (seat->connection)
         HASH_DEL(seat->connection->seats, seat);
@@ -31,7 +31,7 @@ static bool on_packages(struct seat *seat, const struct incoming *incoming)
         !incoming_batch(incoming, packages->first, packages->count, &batch))
         return false;
     seat->next_index = batch_end(&batch);
-    const bool welcome = seat->handler->on_packages(seat, &batch);
+    const bool welcome = seat->handler->on_packages(seat, &batch, packages->carried);
     batch_release(&batch);
     return welcome;
 }
@@ -75,7 +75,7 @@ void seats_leave(struct connection *connection)
 {
     while (connection->seats) {
         struct seat *seat = connection->seats;
-        unseat(seat);
+        seat_vacate(seat);
         seat->handler->on_left(seat);
     }
 }
@@ -91,6 +91,21 @@ void seat_send_window(struct seat *seat, uint64_t packages, uint64_t bytes)
     send_to(seat, FRAME(WINDOW, window,
                         MESSAGE(Window, window, .job = seat->handle, .packages = packages,
                                 .bytes = bytes)));
+}
+
+void seat_send_packages(struct seat *seat, const struct batch *batch)
+{
+    Wire__Packages *packages = MESSAGE(Packages, packages, .job = seat->handle,
+                                       .first = batch->first, .count = batch->count);
+    if (seat->connection)
+        link_send_batch(seat->connection->link, FRAME(PACKAGES, packages, packages), batch);
+}
+
+void seat_send_skipped(struct seat *seat, uint64_t first, uint32_t count)
+{
+    send_to(seat,
+            FRAME(SKIPPED, skipped,
+                  MESSAGE(Skipped, skipped, .job = seat->handle, .first = first, .count = count)));
 }
 
 void seat_send_results(struct seat *seat, const struct batch *batch)
@@ -125,5 +140,5 @@ void seat_finish(struct seat *seat, const inspan_error *error)
     send_to(seat, FRAME(FINISHED, finished,
                         MESSAGE(Finished, finished, .job = seat->handle, .code = error->code,
                                 .message = (char *)error->message)));
-    unseat(seat);
+    seat_vacate(seat);
 }

@@ -91,6 +91,14 @@ static inline const char *member_host(const struct member *member)
 json_t *status_of_cluster(struct broker *broker);
 json_t *status_of_topology(const struct broker *broker);
 
-/* Keeps a finished job's status, until it is forgotten or runs again. */
-void status_remember(struct broker *broker, const struct order *order);
+json_t *status_of_order(const struct order *order);
+
+/* A job that is not running; one that its broker never finished counts as stopped. */
+json_t *status_of_record(const Wire__Record *record);
+
+/* The status of the last jobs that ended. Remembering takes `job` over, and updates what is known.
+ */
+#define STATUS_HISTORY_JOBS 100
+void status_remember(struct broker *broker, json_t *job);
+json_t *status_recall(const struct broker *broker, const char *id_start);
 void status_forget(struct broker *broker, const uint8_t *job_id);

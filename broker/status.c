@@ -7,8 +7,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define HISTORY_JOBS 100
-
 static json_t *text(const char *bytes)
 {
     char safe[8 * KIB];
@@ -57,23 +55,25 @@ static const char *state_of(const struct order *order, const struct job *job)
 {
     if (job->state == JOB_RUNNING)
         return list_empty(&job->shares) ? "waiting" : "running";
-    if (job->state == JOB_CLOSING)
+    if (job->state == JOB_CLOSING || order->kept)
         return "stopping";
     if (job->error.code == INSPAN_ECANCELLED)
         return "cancelled";
-    if (job->error.code == INSPAN_ESTOPPED || job->error.code == INSPAN_EFULL)
+    if (job->error.code == INSPAN_ESTOPPED)
         return "stopped";
     if (job->error.code != 0 || (order->failed > 0 && job->on_error != ON_ERROR_IGNORE))
         return "failed";
-    return order->input_open ? "stopped" : "done";
+    return "done";
 }
 
-static const char *waiting_for(const struct broker *broker, const struct job *job)
+static const char *waiting_for(const struct order *order, const struct job *job)
 {
+    const struct broker *broker = order->broker;
     if (job->state != JOB_RUNNING || job->outstanding > 0)
         return "";
     if (job->pending_count + job->suspect_count == 0)
-        return "its client to send packages, or to read results";
+        return order->waiting_for ? order->waiting_for
+                                  : "its client to send packages, or to read results";
     if (job->suspect_count == 0 && job_runnable(job) == 0)
         return "its client to read results";
     if (!list_empty(&job->shares))
@@ -119,7 +119,7 @@ static json_t *set_aside_of(const struct broker *broker, const struct job *job)
     return list;
 }
 
-static json_t *status_of_order(const struct order *order)
+json_t *status_of_order(const struct order *order)
 {
     const Wire__Job *spec = order->spec;
     const struct job *job = order_job(order);
@@ -127,13 +127,42 @@ static json_t *status_of_order(const struct order *order)
     uint64_t lanes = 0;
     json_t *variants = variants_of(job, &lanes);
     return json_pack(
-        "{ss so ss sb so si so so so so so so ss so so so}", "id", job_id_text(id, spec->id.data),
+        "{ss so ss sb so si so so so so so so so so so so}", "id", job_id_text(id, spec->id.data),
         "name", spec->name[0] ? text(spec->name) : json_null(), "state", state_of(order, job),
         "kept", order->kept, "program", text(spec->path), "priority", spec->priority, "submitted",
         number(order->submitted), "done", number(order->done), "failed", number(order->failed),
         "running", number(job->outstanding), "total", number(spec->total), "lanes", number(lanes),
-        "waiting_for", waiting_for(order->broker, job), "message", text(job->error.message),
+        "waiting_for", text(waiting_for(order, job)), "message", text(job->error.message),
         "variants", variants, "set_aside", set_aside_of(order->broker, job));
+}
+
+json_t *status_of_record(const Wire__Record *record)
+{
+    static const char *const states[] = {"stopped", "done", "failed", "cancelled",
+                                         "stopped", "held", "stopped"};
+    const bool held = record->state == WIRE__RECORD__STATE__HELD;
+    char id[JOB_ID_TEXT];
+    return json_pack(
+        "{ss so ss sb so so so so so si si so so}", "id", job_id_text(id, record->id.data), "name",
+        record->name[0] ? text(record->name) : json_null(), "state",
+        states[MIN((size_t)record->state, COUNT_OF(states) - 1)], "kept", true, "program",
+        text(record->program), "submitted", number(record->submitted), "done", number(record->done),
+        "failed", number(record->failed), "total", number(record->ended ? record->submitted : 0),
+        "running", 0, "lanes", 0, "waiting_for", text(held ? record->message : ""), "message",
+        text(held ? "" : record->message));
+}
+
+static bool has_id(const json_t *job, const char *start)
+{
+    return strncmp(json_string_value(json_object_get(job, "id")), start, strlen(start)) == 0;
+}
+
+json_t *status_recall(const struct broker *broker, const char *id_start)
+{
+    for (size_t i = json_array_size(broker->history); i-- > 0;)
+        if (has_id(json_array_get(broker->history, i), id_start))
+            return json_array_get(broker->history, i);
+    return NULL;
 }
 
 void status_forget(struct broker *broker, const uint8_t *job_id)
@@ -141,16 +170,21 @@ void status_forget(struct broker *broker, const uint8_t *job_id)
     char id[JOB_ID_TEXT];
     job_id_text(id, job_id);
     for (size_t i = json_array_size(broker->history); i-- > 0;)
-        if (strcmp(json_string_value(json_object_get(json_array_get(broker->history, i), "id")),
-                   id) == 0)
+        if (has_id(json_array_get(broker->history, i), id))
             json_array_remove(broker->history, i);
 }
 
-void status_remember(struct broker *broker, const struct order *order)
+void status_remember(struct broker *broker, json_t *job)
 {
-    if (json_array_size(broker->history) == HISTORY_JOBS)
+    json_t *known = status_recall(broker, json_string_value(json_object_get(job, "id")));
+    if (known) {
+        json_object_update(known, job);
+        json_decref(job);
+        return;
+    }
+    if (json_array_size(broker->history) == STATUS_HISTORY_JOBS)
         json_array_remove(broker->history, 0);
-    json_array_append_new(broker->history, status_of_order(order));
+    json_array_append_new(broker->history, job);
 }
 
 json_t *status_of_cluster(struct broker *broker)

@@ -10,6 +10,7 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define STATUS_OWNED 3 /* another broker owns the directory */
 
@@ -164,6 +165,35 @@ static void watch_signals(struct rank *rank)
     }
 }
 
+static void on_offline_stopped(void *hub)
+{
+    hub_close(hub);
+}
+
+static int serve_offline(const struct options *given)
+{
+    uv_loop_t loop;
+    struct hub *hub;
+    struct broker *broker;
+    inspan_error error = {INSPAN_ESYSTEM, "cannot make an event loop"};
+    if (uv_loop_init(&loop) != 0 || hub_create(&loop, &hub, &error) != 0 ||
+        broker_open(hub,
+                    &(struct broker_options){.directory = given->directory,
+                                             .offline = true,
+                                             .take_over = given->take_over,
+                                             .silence_ms = (uint32_t)given->silence_ms,
+                                             .on_stopped = on_offline_stopped,
+                                             .user = hub},
+                    &broker, &error) != 0) {
+        log_error("%s", error.message);
+        return EXIT_FAILURE;
+    }
+    broker_add_client(broker, (struct channel){.fd = STDIN_FILENO});
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+    return EXIT_SUCCESS;
+}
+
 int main(int argc, char **argv)
 {
     inventory_probe_main(argc, argv);
@@ -172,6 +202,13 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     spawn_raise_file_limit();
+    if (rank.options.offline)
+        return serve_offline(&rank.options);
+    /* These take longer to load than all else together, and one goes looking for X servers. */
+    setenv(
+        "HWLOC_PLUGINS_BLACKLIST",
+        "hwloc_gl,hwloc_opencl,hwloc_cuda,hwloc_nvml,hwloc_rsmi,hwloc_levelzero,hwloc_xml_libxml",
+        0);
 
     inspan_error error;
     rank.inventory = inventory_begin(rank.options.opencl);

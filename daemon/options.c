@@ -45,6 +45,8 @@ void options_parse(struct options *options, int argc, char **argv)
          "the last owner of the directory is gone for certain"},
         {"silence-ms", 0, POPT_ARG_INT | POPT_ARGFLAG_SHOW_DEFAULT, &options->silence_ms, 0,
          "give up a worker that is silent for this long", "N"},
+        {"offline", 0, POPT_ARG_NONE, &options->offline, 0,
+         "without MPI, answer one client on standard input from the stores"},
         {"version", 0, POPT_ARG_NONE, &version, 0, "print the version"},
         POPT_AUTOHELP POPT_TABLEEND};
     poptContext context = poptGetContext("inspand", argc, (const char **)argv, table, 0);

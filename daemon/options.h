@@ -8,7 +8,7 @@
 struct options {
     char directory[PATH_MAX];
     enum opencl_devices opencl;
-    int no_workers, listen, until_idle, take_over;
+    int no_workers, listen, until_idle, take_over, offline;
     int silence_ms;
 };
 

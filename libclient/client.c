@@ -5,10 +5,12 @@
 #include "libclient/client.h"
 
 #include "common/error.h"
+#include "libclient/direct.h"
 #include "libclient/program.h"
 #include "transport/directory.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #define REDIAL_MS 100
 #define SILENCES_TO_WAIT 4
@@ -94,7 +96,7 @@ static void on_link_closed(void *user, const inspan_error *cause)
     inspan_client *client = user;
     inspan_error error;
     error_set(&error, cause->code, "lost the broker of %s: %s", client->directory, cause->message);
-    if (cause->code != INSPAN_ENOCLUSTER) {
+    if (cause->code != INSPAN_ENOCLUSTER || client->adopted) {
         give_up(client, &error);
     } else if (!client->greeted) {
         on_no_broker(client, &error);
@@ -194,8 +196,9 @@ static void on_dialled(void *user, struct channel channel, const inspan_error *f
 
 static void dial(inspan_client *client)
 {
-    inspan_error error;
-    if (dial_start(client->loop, client->directory, on_dialled, client, &client->dial, &error) != 0)
+    inspan_error error = {INSPAN_ENOCLUSTER, "the broker has gone"};
+    if (client->adopted ||
+        dial_start(client->loop, client->directory, on_dialled, client, &client->dial, &error) != 0)
         give_up(client, &error);
 }
 
@@ -230,6 +233,19 @@ int inspan_connect_sized(size_t size, uv_loop_t *loop, const inspan_client_optio
     return 0;
 }
 
+int direct_adopt(uv_loop_t *loop, int fd, inspan_client **adopted, inspan_error *error)
+{
+    const int code = inspan_connect(loop, NULL, adopted, error);
+    if (code != 0) {
+        close(fd);
+        return code;
+    }
+    hang_up(*adopted);
+    (*adopted)->adopted = true;
+    on_dialled(*adopted, (struct channel){.fd = fd}, NULL);
+    return 0;
+}
+
 static void on_closed(uv_handle_t *handle)
 {
     inspan_client *client = handle->data;
@@ -246,6 +262,7 @@ void inspan_close(inspan_client *client)
     if (!client || client->closing)
         return;
     client->closing = true;
+    streams_pause(client);
     if (client->link)
         link_flush(client->link);
     hang_up(client);

@@ -22,6 +22,7 @@ struct inspan_client {
     bool greeted; /* the broker has answered on this link */
     bool closing;
     bool waiting;
+    bool adopted; /* its one link was given to it */
     unsigned starts;
     uint64_t give_up_ms; /* not 0 while it waits for a lost broker to come back */
     uint64_t silence_ms, pulse;
@@ -48,6 +49,7 @@ void queries_fail(inspan_client *client, const inspan_error *error);
 
 void streams_send(inspan_client *client);
 bool streams_on_frame(inspan_client *client, const struct incoming *incoming);
+void streams_pause(inspan_client *client);
 void streams_fail(inspan_client *client, const inspan_error *error);
 
 /* Ends the streams at once, without delivering what they still hold. */

@@ -5,6 +5,8 @@
 #include "common/error.h"
 #include "common/text.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 
 /* Less than this cannot hold a broker up, so it is not worth a message of its own. */
@@ -55,7 +57,7 @@ int stream_deliver(const inspan_job *job, const struct range *outcome, const boo
 {
     const struct batch batch = outcome->batch;
     *count = batch.count;
-    if (outcome->history.attempts)
+    if (outcome->kind == OUTCOME_FAILURE)
         return deliver_failure(job, &batch, error);
     if (!job->process)
         return 0;
@@ -71,12 +73,52 @@ int stream_deliver(const inspan_job *job, const struct range *outcome, const boo
     return 0;
 }
 
+static inspan_bytes bytes_of(ProtobufCBinaryData data)
+{
+    return (inspan_bytes){data.len ? (const void *)data.data : "", data.len};
+}
+
+int stream_deliver_direct(inspan_stream *stream, const struct range *range, uint32_t *count,
+                          inspan_error *error)
+{
+    const struct batch *batch = &range->batch;
+    struct range *packages = ranges_find(&stream->answered, batch->first);
+    Wire__Failure *failure = NULL;
+    *count = batch->count;
+    if (!(packages = range_cut(packages, batch->first, batch->count)) ||
+        (range->kind == OUTCOME_FAILURE &&
+         !(failure = wire__failure__unpack(NULL, batch->data.size, batch->data.data)))) {
+        range_destroy(packages);
+        return error_no_memory(error);
+    }
+    struct batch_reader inputs = batch_read(&packages->batch), results = batch_read(batch);
+    while (inputs.position < packages->batch.count && !stream->paused) {
+        struct outcome outcome = {batch->first + inputs.position, .failure = failure,
+                                  .skipped = range->kind == OUTCOME_SKIPPED};
+        outcome.package.data = batch_next(&inputs, &outcome.package.size);
+        outcome.result.data = batch_next(&results, &outcome.result.size);
+        if (failure)
+            outcome.result = bytes_of(failure->detail);
+        stream->direct.on_outcome(stream->job.user, &outcome);
+    }
+    message_free(failure);
+    *count = inputs.position;
+    struct batch delivered = batch_take(&packages->batch, *count);
+    stream->answered_bytes += batch_weight(&delivered);
+    batch_release(&delivered);
+    if (packages->batch.count > 0)
+        ranges_insert(&stream->answered, packages);
+    else
+        range_destroy(packages);
+    return 0;
+}
+
 void stream_processed(inspan_stream *stream, struct range *outcome, uint32_t count)
 {
     struct batch processed = batch_take(&outcome->batch, count);
     stream->processed += count;
     stream->unreported_bytes +=
-        outcome->history.attempts ? FAILURE_WEIGHT : batch_weight(&processed);
+        batch_weight(&processed) + (outcome->kind == OUTCOME_FAILURE ? FAILURE_WEIGHT : 0);
     batch_release(&processed);
     if (outcome->batch.count > 0)
         ranges_insert(&stream->outcomes, outcome);
@@ -84,17 +126,23 @@ void stream_processed(inspan_stream *stream, struct range *outcome, uint32_t cou
         range_destroy(outcome);
 }
 
+uint64_t stream_floor(const inspan_stream *stream)
+{
+    const uint64_t held = MIN(first_in(&stream->unanswered), first_in(&stream->outcomes));
+    return MIN(held, stream->sent);
+}
+
 void stream_report(inspan_stream *stream)
 {
     struct link *link = client_link(stream->client);
-    if (!link || stream->finished || stream->unreported_bytes == 0 ||
-        (stream->unreported_bytes < REPORT_BYTES && list_empty(&stream->outcomes)))
+    const bool awaited = stream->unreported_bytes >= REPORT_BYTES ||
+                         !list_empty(&stream->outcomes) || job_is_read(stream->spec);
+    if (!link || stream->finished || stream->unreported_bytes == 0 || !awaited)
         return;
-    const uint64_t sent = stream->packages.first + stream->packages.flushed;
-    const uint64_t floor = MIN(first_in(&stream->unanswered), first_in(&stream->outcomes));
-    link_send(link, FRAME(CONSUMED, consumed,
-                          MESSAGE(Consumed, consumed, .job = stream->handle,
-                                  .bytes = stream->unreported_bytes, .floor = MIN(floor, sent))));
+    link_send(link,
+              FRAME(CONSUMED, consumed,
+                    MESSAGE(Consumed, consumed, .job = stream->handle,
+                            .bytes = stream->unreported_bytes, .floor = stream_floor(stream))));
     stream->unreported_bytes = 0;
 }
 
@@ -103,15 +151,30 @@ struct range *stream_next_printed(inspan_stream *stream)
     return list_empty(&stream->printed) ? NULL : range_take(RANGES_FRONT(&stream->printed), 1);
 }
 
-void stream_print(const inspan_job *job, const struct range *printed)
+/* A closed standard error must not end the program with SIGPIPE. */
+static void write_to_stderr(ProtobufCBinaryData text)
+{
+    sigset_t pipe, before;
+    sigemptyset(&pipe);
+    sigaddset(&pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &pipe, &before);
+    if (fwrite(text.data, 1, text.len, stderr) < text.len && errno == EPIPE)
+        sigtimedwait(&pipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+void stream_print(const inspan_stream *stream, const struct range *printed)
 {
     const struct slice *encoded = &printed->batch.data;
     Wire__Printed *message = wire__printed__unpack(NULL, encoded->size, encoded->data);
-    if (message && job->printed)
-        job->printed(job->user, message->host,
-                     (inspan_bytes){message->text.data, message->text.len});
-    else if (message)
-        fwrite(message->text.data, 1, message->text.len, stderr);
+    if (!message)
+        return;
+    if (stream->direct.on_printed)
+        stream->direct.on_printed(stream->job.user, message);
+    else if (stream->job.printed)
+        stream->job.printed(stream->job.user, message->host, bytes_of(message->text));
+    else if (message->text.len)
+        write_to_stderr(message->text);
     message_free(message);
 }
 

@@ -3,31 +3,45 @@ install_headers('include/inspan/async.h', 'include/inspan/opencl.h', subdir: 'in
 
 public_headers = include_directories('include', '../common/include')
 
+client_dependencies = [transport, libcrypto, threads, dependency('dl', required: false)]
+client_library = static_library(
+  'client',
+  'async.c',
+  'buffer.c',
+  'client.c',
+  'delivery.c',
+  'deputy.c',
+  'program.c',
+  'progress.c',
+  'query.c',
+  'run.c',
+  'serve.c',
+  'spec.c',
+  'starter.c',
+  'stream.c',
+  'task.c',
+  'version.c',
+  include_directories: public_headers,
+  dependencies: client_dependencies,
+  kwargs: internal,
+)
+
+# With the internals, for inspan's own programs.
+client = declare_dependency(
+  include_directories: public_headers,
+  dependencies: client_dependencies,
+  link_with: client_library,
+)
+
 libinspan = declare_dependency(
   include_directories: public_headers,
   link_with: shared_library(
     'inspan',
-    'async.c',
-    'buffer.c',
-    'client.c',
-    'delivery.c',
-    'deputy.c',
-    'program.c',
-    'progress.c',
-    'query.c',
-    'run.c',
-    'serve.c',
-    'spec.c',
-    'starter.c',
-    'stream.c',
-    'task.c',
-    'version.c',
-    include_directories: public_headers,
-    dependencies: [transport, libcrypto, threads, dependency('dl', required: false)],
+    objects: client_library.extract_all_objects(recursive: false),
+    dependencies: client_dependencies,
     link_args: '-Wl,--exclude-libs,ALL',
     version: meson.project_version(),
     install: true,
-    kwargs: internal,
   ),
 )
 

@@ -2,71 +2,86 @@
 #include "libclient/client.h"
 
 #include "common/error.h"
+#include "libclient/direct.h"
 
 #include <stdlib.h>
 
 struct query {
     struct list node;
-    uint64_t id;
-    inspan_query_cb callback;
+    Wire__Query *message;
+    direct_query_cb on_answer; /* one of these two */
+    inspan_query_cb on_json;
     void *user;
-    char request[];
 };
 
-static void send_query(struct link *link, struct query *query)
-{
-    link_send(link, FRAME(QUERY, query,
-                          MESSAGE(Query, query, .id = query->id, .request = query->request)));
-}
-
-static void finish(struct query *query, const char *json, const inspan_error *error)
+static void finish(struct query *query, const struct incoming *answer, const inspan_error *error)
 {
     list_remove(&query->node);
-    query->callback(query->user, json, error);
+    if (query->on_answer) {
+        query->on_answer(query->user, error ? NULL : answer->frame->answer,
+                         error ? NULL : answer->attachments, error);
+    } else if (error) {
+        query->on_json(query->user, NULL, error);
+    } else {
+        const struct slice *bytes = &answer->attachments[0];
+        char *json = strndup(bytes->size ? (const char *)bytes->data : "", bytes->size);
+        query->on_json(query->user, json,
+                       json ? NULL : &(inspan_error){INSPAN_ENOMEM, "out of memory"});
+        free(json);
+    }
+    message_free(query->message);
     free(query);
+}
+
+static int ask(inspan_client *client, const Wire__Query *message, struct query asked,
+               inspan_error *error)
+{
+    if (client->closing || !message->request || !(asked.on_answer || asked.on_json))
+        return error_set(error, INSPAN_EINVAL,
+                         "a query needs an open client, a request and a callback");
+    struct query *query = malloc(sizeof *query);
+    if (!query || !(asked.message = message_copy(&message->base))) {
+        free(query);
+        return error_no_memory(error);
+    }
+    *query = asked;
+    query->message->id = ++client->last_handle;
+    list_add(&client->queries, &query->node);
+    if (client_link(client))
+        link_send(client->link, FRAME(QUERY, query, query->message));
+    client_need_broker(client);
+    return 0;
 }
 
 int inspan_query(inspan_client *client, const char *request, inspan_query_cb callback, void *user,
                  inspan_error *error)
 {
-    if (client->closing || !request || !callback)
-        return error_set(error, INSPAN_EINVAL,
-                         "a query needs an open client, a request and a callback");
-    const size_t size = strlen(request) + 1;
-    struct query *query = malloc(sizeof *query + size);
-    if (!query)
-        return error_no_memory(error);
-    *query = (struct query){.id = ++client->last_handle, .callback = callback, .user = user};
-    memcpy(query->request, request, size);
-    list_add(&client->queries, &query->node);
-    if (client_link(client))
-        send_query(client->link, query);
-    client_need_broker(client);
-    return 0;
+    return ask(client, MESSAGE(Query, query, .request = (char *)request),
+               (struct query){.on_json = callback, .user = user}, error);
+}
+
+int direct_query(inspan_client *client, const Wire__Query *query, direct_query_cb callback,
+                 void *user, inspan_error *error)
+{
+    return ask(client, query, (struct query){.on_answer = callback, .user = user}, error);
 }
 
 void queries_send(inspan_client *client)
 {
     LIST_EACH (struct query, query, &client->queries, node)
-        send_query(client->link, query);
+        link_send(client->link, FRAME(QUERY, query, query->message));
 }
 
 bool queries_on_answer(inspan_client *client, const struct incoming *incoming)
 {
     const Wire__Answer *answer = incoming->frame->answer;
-    const struct slice *bytes = &incoming->attachments[0];
     LIST_EACH (struct query, query, &client->queries, node) {
-        if (query->id != answer->id)
-            continue;
-        inspan_error error = {INSPAN_ENOMEM, "out of memory"};
-        char *json = NULL;
-        if (answer->code != 0)
+        if (query->message->id == answer->id) {
+            inspan_error error;
             error_set(&error, answer->code, "%s", answer->message);
-        else
-            json = strndup(bytes->size ? (const char *)bytes->data : "", bytes->size);
-        finish(query, json, json ? NULL : &error);
-        free(json);
-        return true;
+            finish(query, incoming, answer->code ? &error : NULL);
+            return true;
+        }
     }
     return false;
 }
@@ -76,6 +91,6 @@ void queries_fail(inspan_client *client, const inspan_error *error)
 {
     const uint64_t last = client->last_handle;
     LIST_EACH (struct query, query, &client->queries, node)
-        if (query->id <= last)
+        if (query->message->id <= last)
             finish(query, NULL, error);
 }

@@ -4,6 +4,7 @@
 #include "libclient/deputy.h"
 #include "libclient/program.h"
 #include "libclient/progress.h"
+#include "libclient/spec.h"
 #include "libclient/stream.h"
 
 /* The loop gets a turn after this much is built, so that workers need not wait for a whole window.
@@ -102,7 +103,7 @@ static bool print(struct run *run)
         return false;
     deputy_leave(&run->deputy);
     progress_hide(&run->progress);
-    stream_print(&run->stream->job, printed);
+    stream_print(run->stream, printed);
     deputy_arrive(&run->deputy);
     stream_printed(run->stream, printed);
     return true;
@@ -114,7 +115,7 @@ static bool process(struct run *run)
     if (!outcome)
         return false;
     deputy_leave(&run->deputy);
-    if (run->progress.shares_terminal || outcome->history.attempts)
+    if (run->progress.shares_terminal || outcome->kind == OUTCOME_FAILURE)
         progress_hide(&run->progress);
     uint32_t count;
     inspan_error error;
@@ -148,9 +149,12 @@ static void drive(struct run *run)
 static int open_and_drive(struct run *run, const inspan_job *job, inspan_error *error)
 {
     const inspan_client_options options = {.dir = job->dir, .start = true};
+    Wire__Job *spec = NULL;
     int code = inspan_connect(&run->loop, &options, &run->client, error);
     if (code == 0)
-        code = stream_create(run->client, job, sizeof *job, false, on_change, &run->stream, error);
+        code = spec_create(job, &spec, error);
+    if (code == 0)
+        code = stream_create(run->client, spec, job, on_change, &run->stream, error);
     if (code != 0)
         return code;
     run->stream->packages.lock = &run->deputy.lock;

@@ -18,6 +18,15 @@
 /* A batch ends early at this many bytes of results, and the worker gives the rest back. */
 #define RESULT_BYTES_PER_RUN (4 * MIB)
 
+/* What the worker has asked for. It is done outside the loop, so that user code may run the loop.
+ */
+struct instruction {
+    Wire__Frame__BodyCase kind;
+    Wire__Setup *setup;
+    Wire__Run run;
+    struct batch batch; /* for a setup, its data is the shared data */
+};
+
 struct executor {
     inspan_program program;
     int (*work)(inspan_task *, inspan_bytes, inspan_buffer *); /* NULL unless it is set up */
@@ -26,6 +35,8 @@ struct executor {
     inspan_task task;
     inspan_buffer results;
     uint64_t mark_ns; /* time since then belongs to the results not yet sent */
+    struct instruction instructions[CLAIM_SLOTS];
+    unsigned instruction_count;
 };
 
 static void on_results(void *user, struct batch batch)
@@ -42,13 +53,21 @@ static void on_results(void *user, struct batch batch)
 /* Leaves at once, since the next batch may take long, or crash. */
 static void send_done(struct executor *executor)
 {
-    inspan_error *error = &executor->task.error;
+    inspan_task *task = &executor->task;
+    Wire__Done *done =
+        MESSAGE(Done, done, .code = task->error.code, .cause = task->cause, .killed = task->killed);
+    if (task->error.code != 0)
+        done->message = task->error.message;
+    if (task->cause)
+        done->detail =
+            (ProtobufCBinaryData){buffer_item_size(&executor->results), executor->results.item};
     fflush(NULL);
-    link_send(executor->link, FRAME(DONE, done,
-                                    MESSAGE(Done, done, .code = error->code,
-                                            .message = error->code ? error->message : NULL)));
+    link_send(executor->link, FRAME(DONE, done, done));
     link_flush(executor->link);
-    error->code = 0;
+    buffer_discard(&executor->results);
+    task->error.code = 0;
+    task->cause = 0;
+    task->killed = false;
 }
 
 static void explain(inspan_task *task, const char *callback, int returned)
@@ -59,32 +78,39 @@ static void explain(inspan_task *task, const char *callback, int returned)
         error_set(&task->error, INSPAN_EFAILED, "%s returned %d", callback, returned);
 }
 
-static void set_up(struct executor *executor, const Wire__Setup *setup, const struct slice *shared)
+static void forget_job(struct executor *executor)
+{
+    executor->work = NULL;
+    slice_release(&executor->task.shared);
+    message_free(executor->task.terms);
+    executor->task.terms = NULL;
+}
+
+static void set_up(struct executor *executor, const struct instruction *instruction)
 {
     const inspan_program *program = &executor->program;
     inspan_task *task = &executor->task;
-    *task = (inspan_task){.cores = setup->cores,
-                          .gpus = setup->gpus,
-                          .variant = setup->variant,
-                          .shared = slice_ref(shared)};
-    executor->work = task->gpus && program->work_gpu ? program->work_gpu : program->work;
+    task->terms = instruction->setup;
+    task->shared = slice_ref(&instruction->batch.data);
+    task->state = NULL;
+    task->index = task->attempt = 0;
+    /* The built-in executor has its commands' descendants to end first. */
+    prctl(PR_SET_PDEATHSIG, task->terms->commands ? SIGTERM : SIGKILL);
+    executor->work = task->terms->gpus && program->work_gpu ? program->work_gpu : program->work;
     if (!executor->work)
         error_set(&task->error, INSPAN_EINVAL, "the program has no `work` for a CPU lane");
     else if (program->setup)
         explain(task, "setup", program->setup(task, &task->state));
-    if (task->error.code != 0) {
-        executor->work = NULL;
-        slice_release(&task->shared);
-    }
+    if (task->error.code != 0)
+        forget_job(executor);
 }
 
 static void tear_down(struct executor *executor)
 {
-    if (executor->program.teardown)
+    if (executor->work && executor->program.teardown)
         executor->program.teardown(&executor->task, executor->task.state);
     executor->task.error.code = 0;
-    executor->work = NULL;
-    slice_release(&executor->task.shared);
+    forget_job(executor);
 }
 
 static void work_batch(struct executor *executor, const struct batch *batch,
@@ -103,28 +129,56 @@ static void work_batch(struct executor *executor, const struct batch *batch,
             explain(task, "work", returned);
             if (results->failure)
                 buffer_error(results, "the result of package", &task->error);
-            if (task->error.code != 0) {
-                buffer_discard(results);
+            if (task->error.code != 0)
                 return;
-            }
         }
         bytes += buffer_item_size(results);
         buffer_commit(results);
     }
 }
 
-static bool run(struct executor *executor, const Wire__Run *order, const struct incoming *incoming)
+static void run(struct executor *executor, const struct instruction *instruction)
 {
-    struct batch batch;
-    if (!executor->work || order->slot >= CLAIM_SLOTS ||
-        !incoming_batch(incoming, order->first, order->count, &batch))
-        return false;
-    executor->task.attempt = order->attempt;
-    executor->results.first = batch.first;
+    executor->task.attempt = instruction->run.attempt;
+    executor->task.chunks = 0;
+    executor->results.first = instruction->batch.first;
     executor->mark_ns = clock_now_ns();
-    work_batch(executor, &batch, &executor->claims->slots[order->slot]);
+    work_batch(executor, &instruction->batch, &executor->claims->slots[instruction->run.slot]);
     buffer_send(&executor->results);
-    batch_release(&batch);
+}
+
+static void obey(struct executor *executor)
+{
+    struct instruction instruction = executor->instructions[0];
+    memmove(executor->instructions, executor->instructions + 1,
+            --executor->instruction_count * sizeof instruction);
+    if (instruction.kind == WIRE__FRAME__BODY_SETUP)
+        set_up(executor, &instruction);
+    else if (instruction.kind == WIRE__FRAME__BODY_RUN)
+        run(executor, &instruction);
+    else
+        tear_down(executor);
+    batch_release(&instruction.batch);
+    send_done(executor);
+}
+
+static bool queue_instruction(struct executor *executor, const struct incoming *incoming)
+{
+    const Wire__Frame *frame = incoming->frame;
+    struct instruction instruction = {frame->body_case};
+    if (executor->instruction_count == COUNT_OF(executor->instructions))
+        return false;
+    if (instruction.kind == WIRE__FRAME__BODY_SETUP) {
+        if (!(instruction.setup = message_copy(&frame->setup->base)))
+            return false;
+        instruction.batch.data = slice_ref(&incoming->attachments[0]);
+    } else if (instruction.kind == WIRE__FRAME__BODY_RUN) {
+        instruction.run = *frame->run;
+        if (!executor->work || frame->run->slot >= CLAIM_SLOTS ||
+            !incoming_batch(incoming, frame->run->first, frame->run->count, &instruction.batch))
+            return false;
+    }
+    executor->instructions[executor->instruction_count++] = instruction;
     return true;
 }
 
@@ -147,20 +201,15 @@ static bool on_frame(void *user, const struct incoming *incoming)
         greet(executor);
         return true;
     case WIRE__FRAME__BODY_SETUP:
-        set_up(executor, frame->setup, &incoming->attachments[0]);
-        break;
     case WIRE__FRAME__BODY_RUN:
-        if (!run(executor, frame->run, incoming))
-            return false;
-        break;
     case WIRE__FRAME__BODY_TEARDOWN:
-        tear_down(executor);
-        break;
+        return queue_instruction(executor, incoming);
+    case WIRE__FRAME__BODY_PRINT_CREDIT:
+    case WIRE__FRAME__BODY_CONFIRM:
+        return executor->task.unanswered-- > 0;
     default:
         return false;
     }
-    send_done(executor);
-    return true;
 }
 
 static void on_close(void *user, const inspan_error *error)
@@ -187,6 +236,8 @@ static int attach(struct executor *executor, uv_loop_t *loop, inspan_error *erro
     if (code != 0)
         return code;
     link_listen(executor->link, &handler, executor);
+    executor->task.loop = loop;
+    executor->task.link = executor->link;
     return buffer_init(&executor->results, hub, on_results, executor) ? error_no_memory(error) : 0;
 }
 
@@ -205,9 +256,13 @@ void inspan_serve_sized(const inspan_program *program, size_t size)
 
     uv_loop_t loop;
     inspan_error error;
-    if (attach(&executor, &loop, &error) == 0)
-        uv_run(&loop, UV_RUN_DEFAULT);
-    else
+    if (attach(&executor, &loop, &error) != 0) {
         fprintf(stderr, "inspan: %s\n", error.message);
-    exit(EXIT_FAILURE);
+        exit(EXIT_FAILURE);
+    }
+    for (;;) {
+        uv_run(&loop, UV_RUN_ONCE);
+        while (executor.instruction_count > 0)
+            obey(&executor);
+    }
 }

@@ -17,8 +17,8 @@ _Static_assert(INSPAN_MAX_ALTERNATIVES == LIMIT_VARIANTS, "the public limit is t
 struct draft {
     Wire__Job job;
     Wire__Needs needs[LIMIT_VARIANTS], *variants[LIMIT_VARIANTS];
-    uint8_t id[JOB_ID_BYTES], digest[DIGEST_BYTES];
-    char path[PATH_MAX], directory[PATH_MAX];
+    uint8_t digest[DIGEST_BYTES];
+    char path[PATH_MAX];
     char *command_line;
     char **own_arguments;
 };
@@ -148,27 +148,15 @@ static int check(const inspan_job *job, inspan_error *error)
     if ((unsigned)job->on_error > INSPAN_IGNORE)
         return error_set(error, INSPAN_EINVAL, "`on_error` is %d, which means nothing",
                          (int)job->on_error);
-    if (job->name && !job_name_valid(job->name))
-        return error_set(
-            error, INSPAN_EINVAL,
-            "a job's name becomes a folder's, so it must have 1 to %d bytes and no '/'",
-            LIMIT_NAME_BYTES);
     return 0;
 }
 
 static int fill(struct draft *draft, const inspan_job *job, inspan_error *error)
 {
-    if (!getcwd(draft->directory, sizeof draft->directory))
-        return error_system(error, "cannot find the working directory");
-    if (uv_random(NULL, NULL, draft->id, sizeof draft->id, 0, NULL) != 0)
-        return error_system(error, "cannot get random bytes");
-    draft->job = *MESSAGE(Job, job, .id = {sizeof draft->id, draft->id}, .name = (char *)job->name,
-                          .directory = draft->directory, .environment = environ,
-                          .n_environment = count_words((const char *const *)environ),
-                          .variants = draft->variants, .retries = job->retries,
-                          .timeout_ms = job->timeout_ms, .on_error = job->on_error,
-                          .priority = job->priority, .total = job->total,
-                          .shared_size = job->shared.size, .shared_per_numa = job->shared_per_numa);
+    draft->job = *MESSAGE(Job, job, .name = (char *)job->name, .variants = draft->variants,
+                          .retries = job->retries, .timeout_ms = job->timeout_ms,
+                          .on_error = job->on_error, .priority = job->priority, .total = job->total,
+                          .shared_per_numa = job->shared_per_numa, .take_over = job->take_over);
     const int code = job->program ? use_other_program(draft, job->program, error)
                                   : use_own_program(draft, error);
     if (code != 0)
@@ -177,17 +165,40 @@ static int fill(struct draft *draft, const inspan_job *job, inspan_error *error)
                                   : add_needs(draft, job, error);
 }
 
+int spec_complete(const Wire__Job *given, Wire__Job **spec, inspan_error *error)
+{
+    Wire__Job job = *given;
+    uint8_t id[JOB_ID_BYTES];
+    char directory[PATH_MAX];
+    if (uv_random(NULL, NULL, id, sizeof id, 0, NULL) != 0)
+        return error_system(error, "cannot get random bytes");
+    job.id = (ProtobufCBinaryData){sizeof id, id};
+    if (!(job.directory && job.directory[0]) &&
+        !(job.directory = getcwd(directory, sizeof directory)))
+        return error_system(error, "cannot find the working directory");
+    if (job.n_environment == 0 && !job_is_read(&job)) {
+        job.environment = environ;
+        job.n_environment = count_words((const char *const *)environ);
+    }
+    if (job.name && job.name != protobuf_c_empty_string && !job_name_valid(job.name))
+        return error_set(
+            error, INSPAN_EINVAL,
+            "a job's name becomes a folder's, so it must have 1 to %d bytes and no '/'",
+            LIMIT_NAME_BYTES);
+    if (wire__job__get_packed_size(&job) > LIMIT_MESSAGE_BYTES - KIB)
+        return error_set(error, INSPAN_ELIMIT,
+                         "the arguments and environment are larger than the limit of 16 MiB");
+    return (*spec = message_copy(&job.base)) ? 0 : error_no_memory(error);
+}
+
 int spec_create(const inspan_job *job, Wire__Job **spec, inspan_error *error)
 {
     struct draft draft = {0};
     int code = check(job, error);
     if (code == 0)
         code = fill(&draft, job, error);
-    if (code == 0 && wire__job__get_packed_size(&draft.job) > LIMIT_MESSAGE_BYTES - KIB)
-        code = error_set(error, INSPAN_ELIMIT,
-                         "the arguments and environment are larger than the limit of 16 MiB");
-    if (code == 0 && !(*spec = message_copy(&draft.job.base)))
-        code = error_no_memory(error);
+    if (code == 0)
+        code = spec_complete(&draft.job, spec, error);
     free(draft.own_arguments);
     free(draft.command_line);
     return code;

@@ -7,3 +7,6 @@
 
 /* Free the message with message_free. */
 int spec_create(const inspan_job *job, Wire__Job **spec, inspan_error *error);
+
+/* A copy with a new id; and with this process's directory and environment, unless it has others. */
+int spec_complete(const Wire__Job *given, Wire__Job **spec, inspan_error *error);

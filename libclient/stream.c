@@ -1,10 +1,10 @@
 #include "libclient/stream.h"
 
 #include "common/error.h"
-#include "libclient/program.h"
-#include "libclient/spec.h"
 
 #include <stdlib.h>
+
+#define CRUMBS 32
 
 static void changed(inspan_stream *stream)
 {
@@ -16,20 +16,20 @@ static struct link *link_of(const inspan_stream *stream)
     return stream->finished ? NULL : client_link(stream->client);
 }
 
-static void send_packages(inspan_stream *stream, const struct batch *batch)
+static void send_packages(inspan_stream *stream, const struct batch *batch, uint64_t carried)
 {
-    Wire__Packages *packages = MESSAGE(Packages, packages, .job = stream->handle,
-                                       .first = batch->first, .count = batch->count);
+    Wire__Packages *packages =
+        MESSAGE(Packages, packages, .job = stream->handle, .first = batch->first,
+                .count = batch->count, .carried = carried);
     if (link_of(stream) && batch->first < stream->stop_index)
         link_send_batch(link_of(stream), FRAME(PACKAGES, packages, packages), batch);
 }
 
 static void send_end(inspan_stream *stream)
 {
-    const uint64_t count = stream->packages.first + stream->packages.flushed;
-    if (link_of(stream))
+    if (link_of(stream) && !job_is_read(stream->spec))
         link_send(link_of(stream),
-                  FRAME(END, end, MESSAGE(End, end, .job = stream->handle, .count = count)));
+                  FRAME(END, end, MESSAGE(End, end, .job = stream->handle, .count = stream->sent)));
 }
 
 static void on_packages(void *user, struct batch batch)
@@ -40,9 +40,12 @@ static void on_packages(void *user, struct batch batch)
         stream_cancel(stream, &(inspan_error){INSPAN_ENOMEM, "out of memory"});
         return;
     }
+    range->carried = stream->carried;
+    stream->carried += stream->carried ? batch.count : 0;
+    stream->sent = batch_end(&batch);
     list_add(&stream->unanswered, &range->node);
     if (!stream->cancelled)
-        send_packages(stream, &range->batch);
+        send_packages(stream, &range->batch, range->carried);
 }
 
 static void finish(inspan_stream *stream, const inspan_error *error)
@@ -58,27 +61,30 @@ static void finish(inspan_stream *stream, const inspan_error *error)
 /* Opens the job on a link, which need not be its first. */
 static void send_job(inspan_stream *stream)
 {
+    if (job_is_read(stream->spec)) {
+        stream->spec->start = stream->sent = stream_floor(stream);
+        ranges_clear(&stream->unanswered);
+        ranges_clear(&stream->answered);
+        ranges_clear(&stream->outcomes);
+    }
     stream->spec->done = stream->done;
     stream->spec->failed = stream->failed;
     link_send_slice(link_of(stream), FRAME(JOB, job, stream->spec), &stream->shared);
     stream->spec->reopened = true;
     LIST_EACH (struct range, range, &stream->unanswered, node)
-        send_packages(stream, &range->batch);
+        send_packages(stream, &range->batch, range->carried);
     if (stream->ended)
         send_end(stream);
     stream->unreported_bytes = 0;
 }
 
-static int prepare(inspan_stream *stream, bool detached, inspan_error *error)
+static int prepare(inspan_stream *stream, inspan_error *error)
 {
     const inspan_job *job = &stream->job;
-    if (detached && !job->name)
-        return error_set(error, INSPAN_EINVAL, "a detached job needs a name to be found by");
-    const int code = spec_create(job, &stream->spec, error);
-    if (code != 0)
-        return code;
     stream->spec->handle = stream->handle;
-    stream->spec->detached = detached;
+    stream->spec->shared_size = job->shared.size;
+    stream->ended = job_is_read(stream->spec);
+    stream->sent = stream->spec->start;
     if (job->shared.size) {
         if (!(stream->shared = hub_alloc(stream->client->hub, job->shared.size)).blob)
             return error_no_memory(error);
@@ -90,14 +96,17 @@ static int prepare(inspan_stream *stream, bool detached, inspan_error *error)
     return stream->hh.tbl ? 0 : error_no_memory(error);
 }
 
-int stream_create(inspan_client *client, const inspan_job *job, size_t job_size, bool detached,
+int stream_create(inspan_client *client, Wire__Job *spec, const inspan_job *job,
                   void (*on_change)(struct chore *), inspan_stream **created, inspan_error *error)
 {
-    if (client->closing || !job)
-        return error_set(error, INSPAN_EINVAL, "a stream needs an open client and a job");
-    inspan_stream *stream = calloc(1, sizeof *stream);
-    if (!stream)
-        return error_no_memory(error);
+    inspan_stream *stream = client->closing ? NULL : calloc(1, sizeof *stream);
+    if (!stream) {
+        message_free(spec);
+        return client->closing ? error_set(error, INSPAN_EINVAL, "the client is closed")
+                               : error_no_memory(error);
+    }
+    stream->spec = spec;
+    stream->job = *job;
     stream->client = client;
     stream->handle = ++client->last_handle;
     stream->on_change.run = on_change;
@@ -107,9 +116,8 @@ int stream_create(inspan_client *client, const inspan_job *job, size_t job_size,
     list_init(&stream->unanswered);
     list_init(&stream->outcomes);
     list_init(&stream->printed);
-    const int code = copy_sized(&stream->job, sizeof stream->job, job, job_size)
-                         ? prepare(stream, detached, error)
-                         : error_set(error, INSPAN_EINVAL, "the job needs a newer libinspan");
+    list_init(&stream->answered);
+    const int code = prepare(stream, error);
     if (code != 0) {
         stream_destroy(stream);
         return code;
@@ -131,21 +139,26 @@ void stream_destroy(inspan_stream *stream)
     ranges_clear(&stream->unanswered);
     ranges_clear(&stream->outcomes);
     ranges_clear(&stream->printed);
+    ranges_clear(&stream->answered);
     buffer_fini(&stream->packages);
     slice_release(&stream->shared);
     message_free(stream->spec);
     free(stream);
 }
 
+/* A full window is not refilled in crumbs, each of which would be a batch. The user's own window
+ * is exact. */
 struct room stream_room(const inspan_stream *stream)
 {
-    const uint64_t window =
-        MIN(stream->window_packages, stream->job.window ? stream->job.window : UINT64_MAX);
     const uint64_t packages = buffer_index(&stream->packages) - stream->processed;
     const uint64_t bytes = stream->written_bytes - stream->answered_bytes;
-    if (stream->ended || packages >= window || bytes >= stream->window_bytes)
+    const uint64_t own = stream->job.window ? stream->job.window : UINT64_MAX;
+    if (stream->ended || packages >= own ||
+        packages >= stream->window_packages - stream->window_packages / CRUMBS ||
+        bytes >= stream->window_bytes - stream->window_bytes / CRUMBS)
         return (struct room){0};
-    return (struct room){window - packages, stream->window_bytes - bytes};
+    return (struct room){MIN(own, stream->window_packages) - packages,
+                         stream->window_bytes - bytes};
 }
 
 void stream_end(inspan_stream *stream)
@@ -179,9 +192,26 @@ static bool release(inspan_stream *stream, uint64_t first, uint64_t end)
         if (!range || !(range = range_cut(range, first, end - first)))
             return false;
         first = batch_end(&range->batch);
-        stream->answered_bytes += batch_weight(&range->batch);
-        range_destroy(range);
+        if (stream->direct.on_outcome && !stream->spec->detached) {
+            ranges_insert(&stream->answered, range);
+        } else {
+            stream->answered_bytes += batch_weight(&range->batch);
+            range_destroy(range);
+        }
     }
+    return true;
+}
+
+/* Takes the batch over. */
+static bool add_outcome(inspan_stream *stream, struct batch batch, enum outcome_kind kind)
+{
+    struct range *outcome = range_create(batch);
+    if (!outcome || !batch_valid(&batch) || !release(stream, batch.first, batch_end(&batch))) {
+        range_destroy(outcome);
+        return false;
+    }
+    outcome->kind = kind;
+    ranges_insert(&stream->outcomes, outcome);
     return true;
 }
 
@@ -189,33 +219,33 @@ static bool on_results(inspan_stream *stream, const struct incoming *incoming)
 {
     const Wire__Results *results = incoming->frame->results;
     struct batch batch;
-    struct range *outcome;
     if (!incoming_batch(incoming, results->first, results->count, &batch) ||
-        !(outcome = range_create(batch)))
+        !add_outcome(stream, batch, OUTCOME_RESULTS))
         return false;
-    if (!release(stream, batch.first, batch_end(&batch))) {
-        range_destroy(outcome);
-        return false;
-    }
-    ranges_insert(&stream->outcomes, outcome);
     stream->done += batch.count;
     return true;
 }
 
-static struct range *encode(uint64_t index, const ProtobufCMessage *message)
+static bool on_packages_read(inspan_stream *stream, const struct incoming *incoming)
 {
-    const struct slice bytes = message_pack(message);
-    return bytes.blob ? range_create((struct batch){index, 1, bytes}) : NULL;
+    const Wire__Packages *packages = incoming->frame->packages;
+    struct batch batch;
+    struct range *range;
+    if (!job_is_read(stream->spec) || packages->first < stream->sent ||
+        !incoming_batch(incoming, packages->first, packages->count, &batch) ||
+        !(range = range_create(batch)))
+        return false;
+    stream->sent = batch_end(&batch);
+    list_add(&stream->unanswered, &range->node);
+    return true;
 }
 
 static bool on_failure(inspan_stream *stream, const Wire__Failure *failure)
 {
-    struct range *outcome;
-    if (failure->index == UINT64_MAX || !release(stream, failure->index, failure->index + 1) ||
-        !(outcome = encode(failure->index, &failure->base)))
+    const struct slice encoded = message_pack(&failure->base);
+    if (!encoded.blob ||
+        !add_outcome(stream, (struct batch){failure->index, 1, encoded}, OUTCOME_FAILURE))
         return false;
-    outcome->history.attempts = MAX(failure->attempts, 1);
-    ranges_insert(&stream->outcomes, outcome);
     const bool lowest = failure->index < stream->stop_index && stream->job.on_error == INSPAN_STOP;
     if (stream->failed++ == 0 || lowest)
         error_set(&stream->first_failure, INSPAN_EFAILED, "package %llu failed on %s: %s",
@@ -229,7 +259,8 @@ static bool on_failure(inspan_stream *stream, const Wire__Failure *failure)
 
 static bool on_printed(inspan_stream *stream, const Wire__Printed *printed)
 {
-    struct range *text = encode(0, &printed->base);
+    const struct slice encoded = message_pack(&printed->base);
+    struct range *text = encoded.blob ? range_create((struct batch){0, 1, encoded}) : NULL;
     if (text)
         list_add(&stream->printed, &text->node);
     return text != NULL;
@@ -255,6 +286,12 @@ static bool on_frame(inspan_stream *stream, const struct incoming *incoming)
         return on_failure(stream, frame->failure);
     case WIRE__FRAME__BODY_PRINTED:
         return on_printed(stream, frame->printed);
+    case WIRE__FRAME__BODY_PACKAGES:
+        return on_packages_read(stream, incoming);
+    case WIRE__FRAME__BODY_SKIPPED:
+        return job_is_read(stream->spec) &&
+               add_outcome(stream, (struct batch){frame->skipped->first, frame->skipped->count},
+                           OUTCOME_SKIPPED);
     case WIRE__FRAME__BODY_STORED:
         return on_stored(stream, frame->stored->count);
     case WIRE__FRAME__BODY_WINDOW:
@@ -278,6 +315,10 @@ static uint64_t handle_in(const Wire__Frame *frame)
         return frame->failure->job;
     case WIRE__FRAME__BODY_PRINTED:
         return frame->printed->job;
+    case WIRE__FRAME__BODY_PACKAGES:
+        return frame->packages->job;
+    case WIRE__FRAME__BODY_SKIPPED:
+        return frame->skipped->job;
     case WIRE__FRAME__BODY_STORED:
         return frame->stored->job;
     case WIRE__FRAME__BODY_WINDOW:
@@ -332,4 +373,10 @@ bool streams_need_broker(inspan_client *client)
         needed |= !stream->finished;
     }
     return needed;
+}
+
+void streams_pause(inspan_client *client)
+{
+    for (inspan_stream *stream = client->streams; stream; stream = stream->hh.next)
+        stream->paused = true;
 }

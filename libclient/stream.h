@@ -7,10 +7,23 @@
 
 #include "libclient/buffer.h"
 #include "libclient/client.h"
+#include "libclient/direct.h"
 #include "proto/range.h"
 
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
+
+/* A failure is a range whose one item is the encoded message. */
+enum outcome_kind {
+    OUTCOME_RESULTS,
+    OUTCOME_FAILURE,
+    OUTCOME_SKIPPED,
+};
+
+/* How many more packages the window has room for, and below what weight they may start. */
+struct room {
+    uint64_t packages, bytes;
+};
 
 struct inspan_stream {
     inspan_client *client;
@@ -18,15 +31,19 @@ struct inspan_stream {
     UT_hash_handle hh;
     inspan_job job;
     inspan_stream_options options;
+    struct direct_options direct; /* unused unless it has `on_outcome` */
     Wire__Job *spec;
     struct slice shared;
     struct chore on_change; /* runs when there may be something to deliver, or room to write */
 
     inspan_buffer packages;
     struct list unanswered;
-    /* A failure is a range with `history.attempts` set, whose one item is the encoded message. */
     struct list outcomes;
-    struct list printed; /* likewise */
+    struct list printed;  /* each is one encoded message */
+    struct list answered; /* for a direct stream: the packages of the outcomes */
+    uint64_t sent;        /* the index after the last that was sent, or for a reader received */
+    uint64_t carried;     /* for the packages that are not yet sent: as in the message */
+    struct room room;     /* what inspan_write has left of it */
     uint64_t window_packages, window_bytes;
     uint64_t written_bytes; /* weights; only the writer touches this one */
     uint64_t answered_bytes, unreported_bytes;
@@ -41,15 +58,12 @@ struct inspan_stream {
     inspan_error error; /* why it was cancelled, or ended early */
 };
 
-/* `job_size` is that of the caller's struct. */
-int stream_create(inspan_client *client, const inspan_job *job, size_t job_size, bool detached,
+/* Takes the spec over, also on failure. Of `job` it uses the callbacks, the shared data and what
+ * concerns delivery. */
+int stream_create(inspan_client *client, Wire__Job *spec, const inspan_job *job,
                   void (*on_change)(struct chore *), inspan_stream **stream, inspan_error *error);
 void stream_destroy(inspan_stream *stream);
 
-/* How many more packages the window has room for, and below what weight they may start. */
-struct room {
-    uint64_t packages, bytes;
-};
 struct room stream_room(const inspan_stream *stream);
 
 void stream_end(inspan_stream *stream);
@@ -58,6 +72,13 @@ void stream_end(inspan_stream *stream);
 void stream_cancel(inspan_stream *stream, const inspan_error *cause);
 
 /* ---- delivery.c ---- */
+
+/* The lowest index that has not been processed. */
+uint64_t stream_floor(const inspan_stream *stream);
+
+/* As stream_deliver, for a direct stream. */
+int stream_deliver_direct(inspan_stream *stream, const struct range *outcome, uint32_t *count,
+                          inspan_error *error);
 
 /* Removes and returns the next outcome whose turn has come, or NULL. */
 struct range *stream_next_outcome(inspan_stream *stream);
@@ -72,7 +93,7 @@ void stream_processed(inspan_stream *stream, struct range *outcome, uint32_t cou
 
 /* The same three steps for what workers printed. */
 struct range *stream_next_printed(inspan_stream *stream);
-void stream_print(const inspan_job *job, const struct range *printed);
+void stream_print(const inspan_stream *stream, const struct range *printed);
 void stream_printed(inspan_stream *stream, struct range *printed);
 
 /* Tells the broker what has been processed, if it may be waiting for that. */

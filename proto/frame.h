@@ -43,6 +43,18 @@ struct needs needs_from_wire(const Wire__Needs *needs);
 bool needs_valid(const struct needs *needs);
 bool job_name_valid(const char *name);
 
+/* What it counts for against the credit for results. */
+static inline uint64_t failure_weight(const Wire__Failure *failure)
+{
+    return FAILURE_WEIGHT + failure->detail.len;
+}
+
+/* Whether the client only reads the job. */
+static inline bool job_is_read(const Wire__Job *job)
+{
+    return job->access >= WIRE__ACCESS__ACCESS_READ;
+}
+
 /* A job's id in hexadecimal. Returns `text`. */
 #define JOB_ID_TEXT (2 * JOB_ID_BYTES + 1)
 char *job_id_text(char text[JOB_ID_TEXT], const uint8_t *id);

@@ -21,9 +21,10 @@
 
 /* A stored chunk of output is found by its package's index and its number, in one word. */
 #define CHUNK_NUMBER_BITS 28
-#define LIMIT_COMMANDS (UINT64_C(1) << (63 - CHUNK_NUMBER_BITS)) /* packages in a job of commands  \
-                                                                  */
-#define LIMIT_USES 8                                             /* resources that a job names */
+#define LIMIT_COMMANDS                                                                             \
+    (UINT64_C(1) << (63 - CHUNK_NUMBER_BITS)) /* packages in a job of commands                     \
+                                               */
+#define LIMIT_USES 8                          /* resources that a job names */
 
 /* The window that a job has before the broker announces one. */
 #define FIRST_WINDOW_PACKAGES 4096

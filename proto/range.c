@@ -31,6 +31,7 @@ struct range *range_take(struct range *range, uint32_t count)
     if (front)
         *front = (struct range){.batch = batch_take(&range->batch, count),
                                 .history = range->history,
+                                .kind = range->kind,
                                 .deadline_ns = range->deadline_ns};
     return front;
 }

@@ -15,7 +15,11 @@ struct range {
     struct list node;
     struct batch batch;
     struct history history;
-    uint64_t deadline_ns; /* on a worker: when to give it back if it has not started */
+    unsigned kind; /* on a client: what sort of outcome it is */
+    union {
+        uint64_t deadline_ns; /* on a worker: when to give it back if it has not started */
+        uint64_t carried;     /* on a client: as in the Packages message */
+    };
 };
 
 /* Takes the batch over, also on failure. NULL if memory has run out. */

@@ -88,6 +88,7 @@ int hub_create(uv_loop_t *loop, struct hub **created, inspan_error *error)
     adopt(hub, &hub->lazy_timer);
     adopt(hub, &hub->sweep_timer);
     uv_prepare_start(&hub->prepare, on_prepare);
+    uv_ref((uv_handle_t *)&hub->prepare);
     *created = hub;
     return 0;
 }

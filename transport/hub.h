@@ -32,6 +32,7 @@ struct hub {
     uint8_t scratch[64 * KIB];
 };
 
+/* It keeps the loop alive until it is closed. */
 int hub_create(uv_loop_t *loop, struct hub **hub, inspan_error *error);
 
 /* Close its links first. Accepts NULL. It is freed as the loop runs. */

@@ -6,9 +6,12 @@
 #include "common/log.h"
 #include "common/spawn.h"
 #include "worker/identity.h"
+#include "worker/orphans.h"
 #include "worker/output.h"
 
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -16,6 +19,7 @@
 
 #define IDLE_MS 30000
 #define GRACE_MS 2000          /* between asking an executor to end, and SIGKILL */
+#define COMMAND_GRACE_MS 5000  /* the built-in one gives its commands a grace of their own */
 #define FRESH_NS (100 * MS_NS) /* no library is rebuilt this soon after a look */
 
 struct executors {
@@ -23,6 +27,7 @@ struct executors {
     uv_signal_t child_ended;
     struct list all, idle;
     unsigned idle_count, most_idle;
+    bool purging; /* orphans are killed, until there is none */
     void (*on_closed)(void *user);
     void *user;
 };
@@ -39,7 +44,7 @@ struct executor {
 
     struct slice identity;
     uint64_t checked_ns;
-    bool check_digest, ready, doomed;
+    bool commands, check_digest, ready, doomed;
     uint8_t digest[DIGEST_BYTES];
 
     const struct executor_handler *handler; /* NULL unless it is taken */
@@ -61,7 +66,8 @@ static void doom(struct executor *executor)
 {
     leave_pool(executor);
     if (!executor->doomed)
-        uv_timer_start(&executor->timer, on_grace_over, GRACE_MS, 0);
+        uv_timer_start(&executor->timer, on_grace_over,
+                       executor->commands ? COMMAND_GRACE_MS : GRACE_MS, 0);
     executor->doomed = true;
 }
 
@@ -144,9 +150,22 @@ static void on_pool_closed(uv_handle_t *handle)
     free(pool);
 }
 
-static void close_if_empty(struct executors *pool)
+static bool is_executor(void *user, pid_t pid)
 {
-    if (pool->on_closed && list_empty(&pool->all))
+    LIST_EACH (struct executor, executor, &((struct executors *)user)->all, in_all)
+        if (executor->pid == pid)
+            return true;
+    return false;
+}
+
+static void tidy(struct executors *pool)
+{
+    const bool closing = pool->on_closed && list_empty(&pool->all);
+    if (orphans_reap(pool->purging || closing, is_executor, pool) == 0)
+        pool->purging = false;
+    else if (closing)
+        return;
+    if (closing)
         uv_close((uv_handle_t *)&pool->child_ended, on_pool_closed);
 }
 
@@ -167,11 +186,11 @@ static void reap(struct executor *executor)
     int status = 0;
     waitpid(executor->pid, &status, 0);
     list_remove(&executor->in_all);
+    executor->pool->purging |= executor->commands && status != 0;
     if (executor->handler)
         executor->handler->on_exit(executor->user, status);
     output_close(&executor->output, on_handle_closed);
     uv_close((uv_handle_t *)&executor->timer, on_handle_closed);
-    close_if_empty(executor->pool);
 }
 
 static void on_child_ended(uv_signal_t *handle, int signal)
@@ -179,6 +198,7 @@ static void on_child_ended(uv_signal_t *handle, int signal)
     struct executors *pool = handle->data;
     LIST_EACH (struct executor, executor, &pool->all, in_all)
         reap(executor);
+    tidy(pool);
 }
 
 struct executors *executors_create(struct hub *hub, unsigned most_idle)
@@ -186,6 +206,7 @@ struct executors *executors_create(struct hub *hub, unsigned most_idle)
     struct executors *pool = must_alloc(1, sizeof *pool);
     pool->hub = hub;
     pool->most_idle = most_idle;
+    orphans_adopt();
     list_init(&pool->all);
     list_init(&pool->idle);
     uv_signal_init(hub->loop, &pool->child_ended);
@@ -203,7 +224,7 @@ void executors_close(struct executors *pool, void (*on_closed)(void *user), void
             executor_kill(executor, false);
         dismiss(executor);
     }
-    close_if_empty(pool);
+    tidy(pool);
 }
 
 /* The ends that go to the child. */
@@ -264,6 +285,7 @@ static int start(struct executors *pool, const Wire__Job *spec, char *const *env
         free(executor);
         return code;
     }
+    executor->commands = spec->commands;
     executor->check_digest = spec->check_digest && spec->program_digest.len == DIGEST_BYTES;
     if (executor->check_digest)
         memcpy(executor->digest, spec->program_digest.data, DIGEST_BYTES);
@@ -302,10 +324,27 @@ static struct executor *find_idle(struct executors *pool, const struct slice *id
     return NULL;
 }
 
+/* Beside inspand when installed; in its own folder when only built. */
+static void find_built_in(char path[PATH_MAX])
+{
+    char own[PATH_MAX - 64] = "";
+    uv_exepath(own, &(size_t){sizeof own});
+    const char *folder = dirname(own);
+    snprintf(path, PATH_MAX, "%s/inspan-executor", folder);
+    if (access(path, F_OK) != 0)
+        snprintf(path, PATH_MAX, "%s/../worker/command/inspan-executor", folder);
+}
+
 int executor_take(struct executors *pool, const Wire__Job *spec, char *const *environment,
                   const struct executor_handler *handler, void *user, struct executor **taken,
                   inspan_error *error)
 {
+    char path[PATH_MAX];
+    const Wire__Job built_in = {.path = path, .directory = spec->directory, .commands = true};
+    if (spec->commands) {
+        find_built_in(path);
+        spec = &built_in;
+    }
     struct slice identity = identity_of(spec, environment);
     struct executor *executor = find_idle(pool, &identity);
     const int code = executor ? 0 : start(pool, spec, environment, &executor, error);

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#define PRINT_WINDOW_BYTES (256 * KIB)
+#define PRINT_WINDOW_BYTES MIB
 
 /* The shared data of one domain: the node, or one NUMA node. */
 struct copy {
@@ -123,12 +123,16 @@ bool guest_on_shared(struct guest *guest, const Wire__Shared *shared, const stru
     return true;
 }
 
+void guest_pass_on(struct guest *guest, Wire__Printed printed)
+{
+    printed.job = guest->handle;
+    guest->printed_bytes += printed.text.len;
+    link_send(guest->worker->link, FRAME(PRINTED, printed, &printed));
+}
+
 void guest_print(struct guest *guest, const uint8_t *text, size_t size)
 {
-    guest->printed_bytes += size;
-    link_send(guest->worker->link, FRAME(PRINTED, printed,
-                                         MESSAGE(Printed, printed, .job = guest->handle,
-                                                 .text = {size, (uint8_t *)text})));
+    guest_pass_on(guest, *MESSAGE(Printed, printed, .text = {size, (uint8_t *)text}));
 }
 
 bool guest_may_print(const struct guest *guest)

@@ -19,6 +19,11 @@ static void send_plain(struct lane *lane, Wire__Frame *frame)
     executor_send(lane->executor, frame, &(struct batch){0});
 }
 
+static void send_credit(struct lane *lane)
+{
+    send_plain(lane, FRAME(PRINT_CREDIT, print_credit, MESSAGE(PrintCredit, print_credit)));
+}
+
 bool lane_is_ending(const struct lane *lane)
 {
     return lane->state >= LANE_TEARING_DOWN || (lane->state < LANE_READY && lane->deadline_ns);
@@ -52,6 +57,8 @@ void lane_destroy(struct lane *lane)
 
 static void finish(struct lane *lane)
 {
+    for (; lane->owed_credits > 0; lane->owed_credits--)
+        send_credit(lane);
     executor_put_back(lane->executor);
     lane->executor = NULL;
     lane_destroy(lane);
@@ -104,7 +111,8 @@ static struct claim_slot *slot_of(const struct lane *lane, const struct run *run
 
 static uint64_t timeout_ns(const struct lane *lane)
 {
-    return MIN(lane->stake->guest->spec->timeout_ms, UINT64_MAX / 4 / MS_NS) * MS_NS;
+    const Wire__Job *spec = lane->stake->guest->spec;
+    return spec->commands ? 0 : MIN(spec->timeout_ms, UINT64_MAX / 4 / MS_NS) * MS_NS;
 }
 
 static void watch_again(struct lane *lane, uint64_t now_ns)
@@ -212,12 +220,11 @@ static bool on_results(struct lane *lane, const struct incoming *incoming)
     return true;
 }
 
-static void fail_package(struct lane *lane, struct run *run, uint64_t index, inspan_cause cause,
-                         const char *message, bool killed)
+static void fail_package(struct lane *lane, struct run *run, Wire__Failure *failure)
 {
-    stake_requeue(lane->stake, run_take(run, index));
-    range_destroy(run_take(run, index + 1));
-    report_failure(lane->stake, index, cause, message, killed);
+    stake_requeue(lane->stake, run_take(run, failure->index));
+    range_destroy(run_take(run, failure->index + 1));
+    report_failure(lane->stake, failure);
 }
 
 static void fail_device(struct lane *lane, const char *fault)
@@ -241,7 +248,11 @@ static bool on_run_done(struct lane *lane, const Wire__Done *done)
     if (done->code == INSPAN_EDEVICE)
         fail_device(lane, done->message);
     else if (done->code != 0)
-        fail_package(lane, &run, run.range->batch.first, INSPAN_CAUSE_ERROR, done->message, false);
+        fail_package(lane, &run,
+                     MESSAGE(Failure, failure, .index = run.range->batch.first,
+                             .cause = done->cause ? done->cause : INSPAN_CAUSE_ERROR,
+                             .message = done->message, .killed = done->killed,
+                             .detail = done->detail));
     stake_requeue(stake, run.range);
     if (too_large || (done->code != 0 && stake->guest->spec->on_error == INSPAN_STOP))
         stake_give_back(stake, too_large);
@@ -266,6 +277,29 @@ static void on_set_up(struct lane *lane, const Wire__Done *done)
     }
 }
 
+static void give_credit(struct lane *lane)
+{
+    if (!lane->executor || !guest_may_print(lane->stake->guest))
+        return;
+    executor_resume_output(lane->executor);
+    for (; lane->owed_credits > 0; lane->owed_credits--)
+        send_credit(lane);
+}
+
+static void ask_broker(struct lane *lane)
+{
+    Wire__Confirm *confirm = MESSAGE(Confirm, confirm, .share = lane->stake->id,
+                                     .pid = (uint32_t)executor_pid(lane->executor));
+    link_send(lane->stake->worker->link, FRAME(CONFIRM, confirm, confirm));
+}
+
+void lane_confirm(struct lane *lane, Wire__Confirm *confirm)
+{
+    if (lane->state == LANE_READY && !lane->deadline_ns &&
+        (uint32_t)executor_pid(lane->executor) == confirm->pid)
+        send_plain(lane, FRAME(CONFIRM, confirm, confirm));
+}
+
 static bool on_frame(void *user, const struct incoming *incoming)
 {
     struct lane *lane = user;
@@ -273,6 +307,15 @@ static bool on_frame(void *user, const struct incoming *incoming)
     stake_changed(lane->stake);
     if (frame->body_case == WIRE__FRAME__BODY_RESULTS)
         return on_results(lane, incoming);
+    if (frame->body_case == WIRE__FRAME__BODY_CONFIRM) {
+        ask_broker(lane);
+        return true;
+    }
+    if (frame->body_case == WIRE__FRAME__BODY_PRINTED) {
+        guest_pass_on(lane->stake->guest, *frame->printed);
+        lane->owed_credits++;
+        return true;
+    }
     if (frame->body_case != WIRE__FRAME__BODY_DONE)
         return false;
     if (frame->done->code != 0 || lane->run_count == 0)
@@ -297,9 +340,12 @@ static void on_ready(void *user, const char *fault)
         return;
     }
     lane->state = LANE_SETTING_UP;
+    const Wire__Job *spec = stake->guest->spec;
     Wire__Setup *setup =
         MESSAGE(Setup, setup, .variant = stake->variant, .cores = stake->needs.cores,
-                .gpus = (stake->needs.milli_gpus + MILLI - 1) / MILLI);
+                .gpus = (stake->needs.milli_gpus + MILLI - 1) / MILLI,
+                .memory = stake->needs.memory, .timeout_ms = spec->timeout_ms, .job_id = spec->id,
+                .retries = spec->retries, .commands = spec->commands);
     executor_send(lane->executor, FRAME(SETUP, setup, setup),
                   &(struct batch){.data = *guest_shared(stake->guest, lane->placement)});
 }
@@ -335,7 +381,9 @@ static bool blame_package(struct lane *lane, int status, const char *how)
         snprintf(message, sizeof message, "it ran past its timeout of %llu ms",
                  (unsigned long long)lane->stake->guest->spec->timeout_ms);
     }
-    fail_package(lane, run, index, cause, message, !lane->timed_out && was_killed(status));
+    fail_package(lane, run,
+                 MESSAGE(Failure, failure, .index = index, .cause = cause, .message = message,
+                         .killed = !lane->timed_out && was_killed(status)));
     return true;
 }
 
@@ -377,8 +425,7 @@ void lane_proceed(struct lane *lane)
     static const struct executor_handler handler = {on_ready, on_frame, on_output,
                                                     on_executor_exit};
     struct guest *guest = lane->stake->guest;
-    if (lane->executor && guest_may_print(guest))
-        executor_resume_output(lane->executor);
+    give_credit(lane);
     if (lane->state != LANE_FETCHING || !guest_shared(guest, lane->placement))
         return;
     char **environment = placement_environment(lane->placement, guest->spec->environment,

@@ -9,6 +9,7 @@ worker = declare_dependency(
     'guest.c',
     'identity.c',
     'lane.c',
+    'orphans.c',
     'output.c',
     'report.c',
     'stake.c',

@@ -79,14 +79,11 @@ void report_results(struct stake *stake, struct batch results, uint64_t busy_ns)
     hub_defer_lazily(stake->worker->hub, &stake->send_outbox);
 }
 
-void report_failure(struct stake *stake, uint64_t index, inspan_cause cause, const char *message,
-                    bool killed)
+void report_failure(struct stake *stake, Wire__Failure *failure)
 {
     report_flush(stake);
-    link_send(stake->worker->link,
-              FRAME(FAILURE, failure,
-                    MESSAGE(Failure, failure, .share = stake->id, .index = index, .cause = cause,
-                            .message = (char *)message, .killed = killed)));
+    failure->share = stake->id;
+    link_send(stake->worker->link, FRAME(FAILURE, failure, failure));
 }
 
 void report_returned(struct stake *stake, const struct batch *packages, bool late)

@@ -103,6 +103,7 @@ struct lane {
     uint64_t deadline_ns; /* it is not wanted, and is killed if it has not ended by then */
     uint64_t watched_index, watched_since_ns;
     bool timed_out;
+    unsigned owed_credits; /* for chunks of output */
 };
 
 /* ---- worker.c ---- */
@@ -125,6 +126,7 @@ const struct slice *guest_shared(struct guest *guest, const struct placement *pl
 bool guest_on_shared(struct guest *guest, const Wire__Shared *shared, const struct slice *data);
 
 void guest_print(struct guest *guest, const uint8_t *text, size_t size);
+void guest_pass_on(struct guest *guest, Wire__Printed printed);
 bool guest_may_print(const struct guest *guest);
 
 /* ---- stake.c ---- */
@@ -153,8 +155,7 @@ void report_init(struct stake *stake);
 void report_fini(struct stake *stake);
 void report_results(struct stake *stake, struct batch results, uint64_t busy_ns);
 void report_flush(struct stake *stake);
-void report_failure(struct stake *stake, uint64_t index, inspan_cause cause, const char *message,
-                    bool killed);
+void report_failure(struct stake *stake, Wire__Failure *failure);
 void report_returned(struct stake *stake, const struct batch *packages, bool late);
 
 /* Says nothing if there is no news. `fault` may be NULL. */
@@ -173,6 +174,9 @@ void lane_proceed(struct lane *lane);
 void lane_close(struct lane *lane);
 void lane_set_deadline(struct lane *lane, uint64_t in_ns);
 bool lane_is_ending(const struct lane *lane);
+
+/* Passes the broker's confirmation on, if it is for this lane and the lane is still wanted. */
+void lane_confirm(struct lane *lane, Wire__Confirm *confirm);
 
 void lane_run(struct lane *lane, struct range *range);
 

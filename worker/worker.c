@@ -119,6 +119,14 @@ static void on_print_credit(struct worker_rank *worker, const Wire__PrintCredit 
     worker_update_stakes(worker);
 }
 
+static void on_confirm(struct worker_rank *worker, Wire__Confirm *confirm)
+{
+    struct stake *stake = stake_find(worker, confirm->share);
+    if (stake)
+        LIST_EACH (struct lane, lane, &stake->lanes, node)
+            lane_confirm(lane, confirm);
+}
+
 static bool on_frame(void *user, const struct incoming *incoming)
 {
     struct worker_rank *worker = user;
@@ -139,6 +147,9 @@ static bool on_frame(void *user, const struct incoming *incoming)
         return true;
     case WIRE__FRAME__BODY_PRINT_CREDIT:
         on_print_credit(worker, frame->print_credit);
+        return true;
+    case WIRE__FRAME__BODY_CONFIRM:
+        on_confirm(worker, frame->confirm);
         return true;
     case WIRE__FRAME__BODY_HELLO:
         on_hello(worker, frame->hello);

@@ -101,7 +101,7 @@ INSPAN_API unsigned inspan_task_variant(const inspan_task *task);
 
 typedef enum inspan_on_error {
     INSPAN_CONTINUE, /* run every package, then fail */
-    INSPAN_STOP,     /* hand out no package past the first one that fails */
+    INSPAN_STOP,     /* start no more past a failure; what has run by then is delivered */
     INSPAN_IGNORE,   /* report failures, but succeed */
 } inspan_on_error;
 
