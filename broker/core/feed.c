@@ -118,7 +118,7 @@ static void feed_suspects(struct scheduler *scheduler, struct job *job)
     struct share *share = job->isolator;
     if (!share || share->outstanding > 0)
         return;
-    if (job->suspect_count == 0 || share->lanes == 0) {
+    if (job->suspect_count == 0 || share_placed(share) == 0) {
         set_isolator(scheduler, share, false);
     } else if (share->worker->outstanding == 0 && share->ready > 0) {
         job->suspect_count--;
