@@ -21,9 +21,9 @@ simulation = declare_dependency(
 
 # The sanitizers are several times as slow.
 if get_option('b_sanitize') == 'none'
-  extent = ['-DSEEDS=20000', '-DMOST_PACKAGES=1000000']
+  extent = ['-DSEEDS=10000', '-DMOST_PACKAGES=1000000']
 else
-  extent = ['-DSEEDS=2000', '-DMOST_PACKAGES=10000']
+  extent = ['-DSEEDS=1000', '-DMOST_PACKAGES=10000']
 endif
 
 # Each is test_NAME.c.

@@ -77,6 +77,20 @@ static void plan_packages(struct sim *sim, struct job_plan *plan)
     plan->giant_bytes = perhaps(sim, 8, 9) * MIB;
 }
 
+/* Many quick packages, so that batches grow large. */
+static struct job_plan in_bulk(struct sim *sim, struct job_plan plan)
+{
+    plan.count = 10000 + below(sim, 20000);
+    plan.package_bytes %= 512;
+    plan.result_bytes %= 512;
+    for (unsigned v = 0; v < LIMIT_VARIANTS; v++)
+        plan.package_ns[v] = 50 * magnitude(sim, 7);
+    plan.window = plan.chunk = plan.build_ns = plan.spread = plan.failing = plan.flaky = 0;
+    plan.process_ns %= US_NS;
+    plan.deadly.count = 0;
+    return plan;
+}
+
 static void add_job(struct sim *sim)
 {
     struct job_plan plan = {0};
@@ -93,7 +107,7 @@ static void add_job(struct sim *sim)
     plan.process_ns = perhaps(sim, 4, 22);
     plan.first_wave = one_in(sim, 6) ? below(sim, plan.count) : 0;
     plan.unordered = one_in(sim, 3);
-    sim_add_job(sim, plan);
+    sim_add_job(sim, one_in(sim, 30) ? in_bulk(sim, plan) : plan);
 }
 
 static void trouble_worker(struct sim *sim, struct sim_worker *worker)
