@@ -27,12 +27,15 @@ class Cluster:
     def directory(self) -> Path:
         return self.folder / "cluster"
 
+    @property
+    def env(self) -> dict[str, str]:
+        return self.lab.env | {"INSPAN_DIR": str(self.directory)}
+
     def on(self, enter: Words) -> "Cluster":
         return replace(self, enter=enter)
 
     def start(self, *words: object) -> AbstractContextManager[Process]:
-        env = self.lab.env | {"INSPAN_DIR": str(self.directory)}
-        return start([*self.enter, *words], env, self.folder)
+        return start([*self.enter, *words], self.env, self.folder)
 
     def run(self, *words: object) -> str:
         with self.start(*words) as process:

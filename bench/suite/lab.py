@@ -14,7 +14,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "bench" / "programs"
 CFLAGS = ("-std=c11", "-D_GNU_SOURCE", "-O3", "-Wall")
-TIMEOUT_S = 300
+TIMEOUT_S = 90
+LONG_TIMEOUT_S = 600
 REPEATS = 3
 MIB = 1 << 20
 
@@ -23,7 +24,7 @@ Figures = dict[str, float]
 Process = subprocess.Popen[str]
 
 
-class MeasureError(Exception):
+class MeasureError(RuntimeError):
     """A measure could not be made. The others go on."""
 
 
@@ -31,7 +32,8 @@ def install(scratch: Path) -> Path:
     """Builds a release, and returns the prefix that it is installed in."""
     build, prefix = scratch / "build", scratch / "prefix"
     run(["meson", "setup", "--buildtype=release", f"--prefix={prefix}", build, ROOT])
-    run(["meson", "install", "-C", build])
+    with start(["meson", "install", "-C", build]) as process:
+        finish(process, LONG_TIMEOUT_S)
     return prefix
 
 

@@ -2,13 +2,15 @@
 
 import argparse
 import json
+import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import kept, latency, resources, throughput
-from .lab import Lab, MeasureError, install, note
+from . import kept, latency, remote, resources, throughput
+from .lab import Lab, install, note
 from .report import Row, table
 
 MEASURES: dict[str, Callable[[Lab], Iterator[Row]]] = {
@@ -21,8 +23,9 @@ MEASURES: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "memory": resources.memory,
     "kept": kept.rate,
     "backlog": kept.backlog,
+    "tls": remote.tls,
 }
-FAILURES = (MeasureError, OSError, subprocess.SubprocessError, ValueError, KeyError)
+FAILURES = (RuntimeError, OSError, subprocess.SubprocessError, ValueError, KeyError)
 
 
 def _options() -> argparse.Namespace:
@@ -69,6 +72,7 @@ def _rows(options: argparse.Namespace) -> list[tuple[str, Row]]:
 
 def main() -> int:
     options = _options()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so as to clean up
     try:
         rows = _rows(options)
     except FAILURES as error:

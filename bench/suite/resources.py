@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from .cluster import Cluster, in_both_shapes
-from .lab import TIMEOUT_S, Lab, MeasureError, finish
+from .lab import LONG_TIMEOUT_S, Lab, MeasureError, finish
 from .report import Row, Target
 
 IDLE_CLIENTS = 2
@@ -66,11 +66,11 @@ def _peak_and_growth_mib(cluster: Cluster, count: int) -> tuple[float, float]:
     """The largest of each, among the client, the ranks and the executors."""
     ranks = cluster.ranks()
     peaks: dict[int, list[float]] = {}
-    deadline = time.monotonic() + TIMEOUT_S
-    with cluster.start(cluster.lab.program("echo"), 16, count, 2 * TIMEOUT_S) as client:
+    deadline = time.monotonic() + LONG_TIMEOUT_S
+    with cluster.start(cluster.lab.program("echo"), 16, count, 2 * LONG_TIMEOUT_S) as client:
         while client.poll() is None:
             if time.monotonic() > deadline:
-                raise MeasureError(f"{count:,} packages took more than {TIMEOUT_S} s")
+                raise MeasureError(f"{count:,} packages took more than {LONG_TIMEOUT_S} s")
             for pid in _with_descendants([client.pid, *ranks]):
                 with suppress(OSError):
                     peak = peak_mib(pid)
