@@ -60,8 +60,8 @@ struct payload payload_write(struct database *db, const struct batch *row, uint6
             database_flush(db);
             copy_out(db->scratch, &row->data, offsets, at, size);
             payload.checksum = format_checksum(payload.checksum, db->scratch, size);
-            sqlite3_stmt *insert =
-                QUERY(db, "INSERT OR ROLLBACK INTO parts VALUES(?1, ?2)", (*next_part)++);
+            const int64_t id = (*next_part)++;
+            sqlite3_stmt *insert = QUERY(db, "INSERT OR ROLLBACK INTO parts VALUES(?1, ?2)", id);
             database_run_with(db, insert, db->scratch, size);
         }
         payload.end_part = *next_part;

@@ -59,7 +59,7 @@ static void assert_untouched(const struct files *expected)
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const struct slice *bytes = &expected->bytes[i];
         assert_int_equal(now.bytes[i].size, bytes->size);
-        assert_true(!bytes->size || memcmp(now.bytes[i].data, bytes->data, bytes->size) == 0);
+        assert_memory_equal(now.bytes[i].data, bytes->data, bytes->size);
     }
     release_files(&now);
 }
@@ -123,9 +123,10 @@ static int try_files(const struct files *files)
 
 static int try_flipped(struct files *files, size_t which, size_t at, uint8_t bits)
 {
-    files->bytes[which].data[at] ^= bits;
+    uint8_t *bytes = must(files->bytes[which].data);
+    bytes[at] ^= bits;
     const int code = try_files(files);
-    files->bytes[which].data[at] ^= bits;
+    bytes[at] ^= bits;
     return code;
 }
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 
 #define JOBS 3 /* with the keys 1 to JOBS */
 #define KINDS 2
@@ -204,6 +205,7 @@ static void the_store_does_what_the_model_does(void **state)
 static void write_until_killed(void)
 {
     const struct store_options options = {.directory = directory, .create = true};
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     store = store_open(&loop, &options, NULL, NULL);
     for (;;) {
         while (progress->sent - progress->acknowledged < IN_FLIGHT)
@@ -229,10 +231,15 @@ static void a_killed_writer_leaves_a_prefix_with_all_that_was_acknowledged(void 
     const uint64_t kills = wanted ? strtoull(wanted, NULL, 10) : 100;
     model = (struct model){0};
     uint64_t random = 2, step = 0;
-    for (uint64_t i = 0; i < kills || step < 500; i++) {
+    for (uint64_t i = 0; i < kills; i++) {
         start_at(step);
         const pid_t writer = start_child(write_until_killed);
-        usleep(next_random(&random) % (i < 20 || i % 2 ? 6000 : 100000));
+        const uint64_t goal = step + (i < 20 || i % 2 ? 0 : next_random(&random) % 200);
+        while (progress->acknowledged < goal) {
+            assert_int_equal(waitpid(writer, NULL, WNOHANG), 0);
+            usleep(500);
+        }
+        usleep(next_random(&random) % 8000);
         kill(writer, SIGKILL);
         assert_int_equal(end_of(writer), SIGKILL);
 
