@@ -80,9 +80,10 @@ void faults_add(struct scheduler *scheduler, struct share *share, uint32_t most,
 
 void faults_destroy(struct job *job)
 {
-    struct cap *cap, *next_cap;
-    HASH_ITER (hh, job->caps, cap, next_cap) {
-        HASH_DEL(job->caps, cap);
+    struct cap *next = job->caps;
+    HASH_CLEAR(hh, job->caps);
+    for (struct cap *cap; (cap = next);) {
+        next = cap->hh.next;
         free(cap->fault);
         free(cap);
     }

@@ -131,15 +131,16 @@ void feed_job(struct scheduler *scheduler, struct job *job)
     feed_suspects(scheduler, job);
     if (job->pending_count == 0)
         return;
+    const unsigned count = job->variant_count;
     struct variant *order[LIMIT_VARIANTS];
-    for (unsigned v = 0; v < job->variant_count; v++) {
+    for (unsigned v = 0; v < count; v++) {
         unsigned place = v;
         for (; place > 0 && pace_faster(&job->variants[v], order[place - 1]); place--)
             order[place] = order[place - 1];
         order[place] = &job->variants[v];
     }
-    for (unsigned v = 0; v < job->variant_count; v++)
+    for (unsigned v = 0; v < count; v++)
         feed_starved(scheduler, order[v]);
-    for (unsigned v = 0; v < job->variant_count; v++)
+    for (unsigned v = 0; v < count; v++)
         feed_hungry(scheduler, job, order[v]);
 }

@@ -64,9 +64,9 @@ void share_refile(struct scheduler *scheduler, struct share *share);
 
 void share_put(struct scheduler *scheduler, struct share *share, struct range *range,
                uint32_t lane_count);
-/* Removes what it has from `index` on, up to `count`; NULL if it does not have `index`. */
+/* Removes what it has from `index` on, up to `most`; NULL if it does not have `index`. */
 struct range *share_take(struct scheduler *scheduler, struct share *share, uint64_t index,
-                         uint64_t count);
+                         uint64_t most);
 void share_on_event(struct scheduler *scheduler, struct share *share, const struct event *event);
 
 /* ---- pace.c: batch sizes and windows, from measured speed ---- */

@@ -11,12 +11,12 @@ struct scheduler *scheduler_create(uint64_t first_share)
 {
     struct scheduler *scheduler = must_alloc(1, sizeof *scheduler);
     scheduler->next_share = first_share;
-    struct list *lists[] = {&scheduler->waiting,       &scheduler->doubting,
-                            &scheduler->roomy,         &scheduler->promising,
-                            &scheduler->idle_shares,   &scheduler->dirty_jobs,
-                            &scheduler->dirty_workers, &scheduler->dirty_shares};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        list_init(lists[i]);
+    struct list *lists[] = {
+        &scheduler->waiting,       &scheduler->doubting,     &scheduler->roomy,
+        &scheduler->promising,     &scheduler->idle_shares,  &scheduler->dirty_jobs,
+        &scheduler->dirty_workers, &scheduler->dirty_shares, NULL};
+    for (struct list **list = lists; *list; list++)
+        list_init(*list);
     return scheduler;
 }
 

@@ -203,11 +203,10 @@ static void review_node(struct scheduler *scheduler, struct job *job, struct tru
     const bool due = streak || aged || !works_for(scheduler->workers[trust->worker], job);
     if (trust->standing != STANDING_FREE || !due)
         return;
-    if (trust->proven && !streak)
-        convict_held(scheduler, job, trust);
-    else if (has_worker_besides(scheduler, job, trust))
+    const bool trusted = trust->proven && !streak;
+    if (!trusted && has_worker_besides(scheduler, job, trust))
         open_trial(scheduler, job, trust);
-    else if (list_empty(&job->trials) || job->on_error == ON_ERROR_STOP)
+    else if (trusted || list_empty(&job->trials) || job->on_error == ON_ERROR_STOP)
         convict_held(scheduler, job, trust);
 }
 
@@ -278,11 +277,12 @@ void trust_destroy(struct job *job)
 {
     LIST_EACH (struct trial, trial, &job->trials, node)
         free(trial);
-    struct trust *trust, *next_trust;
-    HASH_ITER (hh, job->trusts, trust, next_trust) {
+    struct trust *next = job->trusts;
+    HASH_CLEAR(hh, job->trusts);
+    for (struct trust *trust; (trust = next);) {
+        next = trust->hh.next;
         LIST_EACH (struct failure, held, &trust->held, node)
             run_again(job, unhold(job, trust, held));
-        HASH_DEL(job->trusts, trust);
         free(trust->reason);
         free(trust);
     }
