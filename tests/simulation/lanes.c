@@ -73,12 +73,14 @@ static void start_lanes(struct sim_share *share)
     }
 }
 
+/* Lanes that are still starting go first. */
 static void end_surplus(struct sim_share *share)
 {
-    for (int ready = 0; ready <= 1 && share->held > lanes_due(share); ready++)
-        LIST_EACH (struct lane, lane, &share->lanes, node)
-            if (share->held > lanes_due(share) && lane->ready == ready && !lane->current)
-                lane_end(lane);
+    LIST_EACH (struct lane, lane, &share->lanes, node) {
+        const uint32_t lanes = lane->ready ? share->ready : share->held;
+        if (lanes > lanes_due(share) && !lane->current)
+            lane_end(lane);
+    }
     if (lanes_due(share) == 0)
         executor_give_back(share, false);
 }
@@ -158,6 +160,18 @@ static struct sim_share *create(struct sim_worker *worker, const struct action *
     return share;
 }
 
+/* The broker grants nothing that lanes on their way out still hold. */
+static void check_commitment(const struct sim_worker *worker)
+{
+    uint64_t cores = 0, memory = 0;
+    LIST_EACH (struct sim_share, share, &worker->shares, node) {
+        const uint64_t lanes = MAX(share->granted, share->held);
+        cores += lanes * share->needs->cores;
+        memory += lanes * share->needs->memory;
+    }
+    EXPECT(worker->sim, cores <= worker->plan.cores && memory <= worker->plan.memory);
+}
+
 static void on_grant(struct sim_share *share, const struct action *action)
 {
     struct sim_worker *worker = share->worker;
@@ -172,6 +186,7 @@ static void on_grant(struct sim_share *share, const struct action *action)
     share->granted = action->grant.lanes;
     share->serial = action->grant.serial;
     share->changed = true;
+    check_commitment(worker);
     if (action->grant.abort)
         drop_work(share);
     else if (action->grant.recall)

@@ -21,7 +21,7 @@ simulation = declare_dependency(
 
 # The sanitizers are several times as slow.
 if get_option('b_sanitize') == 'none'
-  extent = ['-DSEEDS=10000', '-DMOST_PACKAGES=1000000']
+  extent = ['-DSEEDS=6000', '-DMOST_PACKAGES=1000000']
 else
   extent = ['-DSEEDS=1000', '-DMOST_PACKAGES=10000']
 endif

@@ -40,7 +40,7 @@ static void equal_jobs_get_equal_shares_and_keep_them(void **state)
         add_endless(sim, lengths_ns[COUNT_OF(lengths_ns) - 1 - i], 0);
         sim_run_for(sim, 400 * MS_NS);
     }
-    uint64_t lanes[MOST_JOBS], starts = 0;
+    uint64_t lanes[MOST_JOBS] = {0}, starts = 0;
     measure(sim, 3 * SECOND_NS, lanes);
     for (uint32_t c = 0; c < sim->client_count; c++) {
         assert_in_range(lanes[c], 580, 620);
@@ -57,7 +57,7 @@ static void more_jobs_than_lanes_take_turns(void **state)
         sim_add_workers(sim, 1 + i % 2, (struct worker_plan){.cores = 2 - i % 2});
         for (int j = 0; j < 5; j++)
             add_endless(sim, lengths_ns[i], 0);
-        uint64_t lanes[MOST_JOBS];
+        uint64_t lanes[MOST_JOBS] = {0};
         measure(sim, 15 * SECOND_NS, lanes);
         for (uint32_t c = 0; c < sim->client_count; c++) {
             assert_in_range(lanes[c], 35, 45);
@@ -79,7 +79,7 @@ static void priority_wins_and_then_gives_the_lanes_back(void **state)
             sim, (struct job_plan){.terms.priority = 1, .count = 800, .package_ns = {10 * MS_NS}});
         sim_await(sim, urgent);
         assert_in_range(urgent->finished_ns - urgent->opened_ns, 0, 1020 * MS_NS + lengths_ns[i]);
-        uint64_t lanes[MOST_JOBS];
+        uint64_t lanes[MOST_JOBS] = {0};
         measure(sim, 3050 * MS_NS, lanes);
         assert_in_range(lanes[0], 780, 810);
         cancel_all(sim);
@@ -113,7 +113,7 @@ static void small_jobs_are_not_starved_by_one_that_takes_the_whole_worker(void *
                                            .count = PLENTY,
                                            .package_ns = {lengths_ns[i]}});
         add_endless(sim, lengths_ns[i], 0);
-        uint64_t lanes[MOST_JOBS];
+        uint64_t lanes[MOST_JOBS] = {0};
         measure(sim, 6 * SECOND_NS, lanes);
         assert_in_range(8 * lanes[0], 300, 500);
         assert_in_range(lanes[1], 300, 500);

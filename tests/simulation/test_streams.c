@@ -158,13 +158,12 @@ static void ten_thousand_workers_of_which_some_die(void **state)
     sim->timeline.jitter_ns = MS_NS;
     sim_add_workers(sim, 10000, four_cores);
     const struct job_plan plan = {.count = 200000, .package_ns = {SECOND_NS}, .failing = 1000};
-    const struct sim_client *jobs[] = {sim_add_job(sim, plan), sim_add_job(sim, plan)};
+    const struct sim_client *first = sim_add_job(sim, plan), *second = sim_add_job(sim, plan);
     sim_run_for(sim, 3500 * MS_NS);
     for (uint32_t w = 0; w < sim->worker_count; w += 100)
         worker_die(sim->workers[w], NEVER, false);
     sim_finish(sim);
-    for (size_t j = 0; j < COUNT_OF(jobs); j++)
-        assert_in_range(jobs[j]->finished_ns, 0, 13 * SECOND_NS);
+    assert_in_range(MAX(first->finished_ns, second->finished_ns), 0, 13 * SECOND_NS);
     sim_destroy(sim);
 }
 

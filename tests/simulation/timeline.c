@@ -87,7 +87,6 @@ void timeline_fini(struct timeline *timeline)
 
 static void letter_destroy(struct letter *letter)
 {
-    list_remove(&letter->node);
     batch_release(&letter->action.batch);
     free(letter->action.message);
     free(letter);
@@ -137,9 +136,8 @@ void link_stall(struct link *link, uint64_t until_ns)
 
 void link_cut(struct link *link)
 {
-    struct list lost;
-    list_move(&lost, &link->letters);
-    LIST_EACH (struct letter, letter, &lost, node)
+    LIST_EACH (struct letter, letter, &link->letters, node)
         letter_destroy(letter);
+    list_init(&link->letters);
     link_stall(link, 0);
 }
