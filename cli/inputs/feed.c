@@ -32,6 +32,12 @@ int feed_refuse(const struct feed *feed, size_t line, inspan_error *error, int c
     return error_set(error, code, "%.400s: line %zu: %s", feed->name, line, cause);
 }
 
+bool feed_has_extension(const struct feed *feed, const char *extension)
+{
+    const char *dot = strrchr(feed->name, '.');
+    return dot && strcasecmp(dot + 1, extension) == 0;
+}
+
 static int unreadable(const struct feed *feed, inspan_error *error)
 {
     return error_set(error, INSPAN_EINVAL, "cannot read %.400s: %s", feed->name, strerror(errno));

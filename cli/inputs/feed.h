@@ -60,6 +60,8 @@ void feed_return(struct feed *feed, struct place place);
 /* Reads a regular file again from the start, as far as the first time. */
 int feed_rewind(struct feed *feed, inspan_error *error);
 
+bool feed_has_extension(const struct feed *feed, const char *extension);
+
 /* Sets "NAME: line N: ..." and returns `code`. */
 int feed_refuse(const struct feed *feed, size_t line, inspan_error *error, int code,
                 const char *format, ...) __attribute__((format(printf, 5, 6)));

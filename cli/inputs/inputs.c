@@ -9,6 +9,7 @@
 #include "common/util.h"
 
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,6 +26,7 @@ struct inputs {
 
     struct cells names;
     char *notice;
+    bool ends_in_total;
     uint64_t source_total, source_taken; /* of its rows or items */
 
     struct cells taken; /* from the source, for all combinations of the sweeps */
@@ -160,22 +162,35 @@ void inputs_close(struct inputs *inputs)
     free(inputs);
 }
 
+static int check_names(const struct inputs *inputs, inspan_error *error)
+{
+    for (size_t i = 0; i < inputs->names.count; i++)
+        if (is_swept(inputs, cells_at(&inputs->names, i), inputs->sweep_count))
+            return feed_refuse(inputs->feed, inputs->source->header_line, error, INSPAN_EINVAL,
+                               "both a column and a --sweep are named '%.60s'; rename one",
+                               cells_at(&inputs->names, i));
+    return INPUTS_READY;
+}
+
 static int start_table(struct inputs *inputs, inspan_error *error)
 {
     int status = INPUTS_READY;
     if (!inputs->source)
         status = table_detect(inputs->feed, &inputs->hints, &inputs->source, error);
-    if (status == INPUTS_READY)
-        status = inputs->source->start(inputs->source, &inputs->names, error);
+    if (inputs->source &&
+        (status = inputs->source->start(inputs->source, &inputs->names, error)) == INPUTS_READY)
+        return check_names(inputs, error);
     if (status == INPUTS_END)
         return feed_refuse(inputs->feed, 1, error, INSPAN_EINVAL,
                            "the table is empty; expected a row of column names");
-    for (size_t i = 0; status == INPUTS_READY && i < inputs->names.count; i++)
-        if (is_swept(inputs, cells_at(&inputs->names, i), inputs->sweep_count))
-            return feed_refuse(inputs->feed, inputs->source->header_line, error, INSPAN_EINVAL,
-                               "both a column and a --sweep are named '%.60s'; rename one",
-                               cells_at(&inputs->names, i));
     return status;
+}
+
+static bool is_total(const struct cells *row)
+{
+    const char *first = row->count > 1 ? cells_at(row, 0) : "";
+    return !strcasecmp(first, "total") || !strcasecmp(first, "totals") ||
+           !strcasecmp(first, "grand total");
 }
 
 /* Reads a regular file to its end, for its faults and its total, and starts again. */
@@ -183,8 +198,10 @@ static int rehearse(struct inputs *inputs, inspan_error *error)
 {
     int status;
     uint64_t total = 0;
-    for (; (status = inputs->source->next(inputs->source, &inputs->taken, error)) == 0; total++)
+    for (; (status = inputs->source->next(inputs->source, &inputs->taken, error)) == 0; total++) {
+        inputs->ends_in_total = inputs->options.table && is_total(&inputs->taken);
         cells_clear(&inputs->taken);
+    }
     if (status == INPUTS_END)
         status = feed_rewind(inputs->feed, error);
     inputs->source_total = total;
@@ -198,12 +215,18 @@ static int rehearse(struct inputs *inputs, inspan_error *error)
 static void write_notice(struct inputs *inputs)
 {
     const struct source *source = inputs->source;
-    if (!source || source->title_line == 0 || source->title_line >= source->header_line)
-        return;
+    char title[100] = "";
+    if (source->title_line > 0 && source->title_line < source->header_line)
+        snprintf(title, sizeof title,
+                 "line %zu is taken as the header, and the text above is skipped",
+                 source->header_line);
+    const char *total =
+        inputs->ends_in_total ? "the last row looks like a total, but runs like any other" : "";
     char name[400];
-    inputs->notice =
-        must_format("%s: line %zu is taken as the header, and the text above is skipped",
-                    text_printable(name, sizeof name, inputs->feed->name), source->header_line);
+    if (*title || *total)
+        inputs->notice =
+            must_format("%s: %s%s%s", text_printable(name, sizeof name, inputs->feed->name), title,
+                        *title && *total ? "; " : "", total);
 }
 
 int inputs_start(struct inputs *inputs, inspan_error *error)
@@ -219,7 +242,8 @@ int inputs_start(struct inputs *inputs, inspan_error *error)
     for (size_t i = 0; i < inputs->sweep_count; i++)
         cells_add_text(&inputs->names, inputs->sweeps[i].name);
     cells_list(&inputs->names);
-    write_notice(inputs);
+    if (table)
+        write_notice(inputs);
     return INPUTS_READY;
 }
 

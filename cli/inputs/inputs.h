@@ -68,7 +68,8 @@ const char *const *inputs_columns(const struct inputs *inputs, size_t *count);
 /* Whether the number of rows is known. If so it is exact, and may be 0. */
 bool inputs_total(const struct inputs *inputs, uint64_t *total);
 
-/* NULL, or a line for standard error: that lines above a table's header were skipped. */
+/* NULL, or a line for standard error: that lines above a table's header were skipped, or that its
+ * last row looks like a total. */
 const char *inputs_notice(const struct inputs *inputs);
 
 /* Returns INPUTS_READY with `row` set, INPUTS_WAIT, INPUTS_END (from then on) or an error. Each row

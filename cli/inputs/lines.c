@@ -25,7 +25,7 @@ bool line_is_blank(const struct line *line)
 static bool is_skipped(const struct lines *lines, const struct line *line)
 {
     if (!lines->commands)
-        return line->size == 0 && lines->feed->kind != FEED_NULS;
+        return lines->feed->kind != FEED_NULS && line_is_blank(line);
     /* Under -0 a command may be a script whose first line is a comment. */
     const bool comment = line->text[indentation(line)] == '#';
     return line_is_blank(line) || (comment && !memchr(line->text, '\n', line->size));

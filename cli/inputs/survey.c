@@ -25,6 +25,7 @@ enum evidence {
 struct candidate {
     struct splitter splitter;
     enum evidence evidence;
+    bool gap;     /* a blank row has come since the header */
     bool settled; /* only the placeholders can still change it */
     struct place header;
     size_t count, end; /* of the header's cells */
@@ -81,8 +82,7 @@ static void add_candidates(struct survey *survey, const char *separators)
 static bool choose_candidates(struct survey *survey, const struct line *line)
 {
     const char declared[] = {declared_separator(line), '\0'};
-    const char *extension = strrchr(survey->feed->name, '.');
-    const bool tabs = extension && strcasecmp(extension, ".tsv") == 0;
+    const bool tabs = feed_has_extension(survey->feed, "tsv");
     add_candidates(survey, declared[0] ? declared : tabs ? "\t,;" : ",;\t");
     return declared[0];
 }
@@ -113,6 +113,7 @@ static bool has_names(const struct splitter *row, const struct hints *hints)
 static void propose(struct candidate *candidate, enum evidence evidence)
 {
     candidate->evidence = evidence;
+    candidate->gap = false;
     candidate->header = candidate->splitter.place;
     candidate->count = candidate->splitter.cells.count;
     candidate->end = candidate->splitter.end;
@@ -121,18 +122,27 @@ static void propose(struct candidate *candidate, enum evidence evidence)
 static void judge_shape(struct candidate *candidate)
 {
     const struct splitter *row = &candidate->splitter;
+    const char *first = cells_at(&row->cells, 0);
+    const bool only_separators = row->end == 1 && first[strspn(first, ",;\t ")] == '\0';
     if (candidate->evidence == EVIDENCE_CELLS) {
         candidate->settled = true;
         if (row->cells.count >= candidate->end && row->end <= candidate->end)
             candidate->evidence = EVIDENCE_FITS;
         else if (row->cells.count > 1)
             candidate->evidence = EVIDENCE_RAGGED;
-    } else if (strncmp(cells_at(&row->cells, 0), "# ", 2) != 0) {
+    } else if (!only_separators && strncmp(first, "# ", 2) != 0) {
         if (row->filled > 1)
             propose(candidate, EVIDENCE_CELLS);
         else if (candidate->evidence == EVIDENCE_NONE)
             propose(candidate, EVIDENCE_ONE_CELL);
     }
+}
+
+/* A mistyped placeholder may happen to be one of a table's values. */
+static bool continues_table(const struct candidate *candidate)
+{
+    return candidate->evidence == EVIDENCE_FITS && !candidate->gap &&
+           candidate->splitter.end == candidate->end;
 }
 
 static void consider(const struct survey *survey, struct candidate *candidate,
@@ -142,11 +152,12 @@ static void consider(const struct survey *survey, struct candidate *candidate,
     const enum split split = splitter_add(row, line);
     if (candidate->header.number == 0)
         candidate->header = line->place;
+    candidate->gap |= split == SPLIT_BLANK;
     if (split == SPLIT_BLANK || split == SPLIT_OPEN)
         return;
     if (candidate->title_line == 0)
         candidate->title_line = row->place.number;
-    if (split == SPLIT_ROW && has_names(row, survey->hints)) {
+    if (split == SPLIT_ROW && !continues_table(candidate) && has_names(row, survey->hints)) {
         propose(candidate, EVIDENCE_NAMES);
     } else if (survey->shaped || candidate->settled) {
         return;

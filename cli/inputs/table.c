@@ -1,4 +1,4 @@
-/* Telling a table's format from its first bytes, whatever the file is called. */
+/* Telling a table's format from its first bytes and its name. */
 #include "cli/inputs/source.h"
 
 #include "common/util.h"
@@ -48,6 +48,8 @@ int table_detect(struct feed *feed, const struct hints *hints, struct source **s
     if (status != INPUTS_READY)
         return status;
     feed_return(feed, line.place);
-    *source = is_json(&line) ? jsonl_create(feed) : delimited_create(feed, hints);
+    const bool json =
+        is_json(&line) || feed_has_extension(feed, "jsonl") || feed_has_extension(feed, "ndjson");
+    *source = json ? jsonl_create(feed) : delimited_create(feed, hints);
     return INPUTS_READY;
 }
