@@ -1,4 +1,5 @@
 subdir('machine')
+subdir('command')
 
 worker = declare_dependency(
   include_directories: public_headers,

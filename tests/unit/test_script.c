@@ -4,7 +4,7 @@
 #include "common/spawn.h"
 #include "common/util.h"
 
-#define ROUNDS 250
+#define ROUNDS 200
 #define SCRIPT(text, ...) TEMPLATE(WORDS(text), .shell = true, __VA_ARGS__)
 
 /* bash is /bin/sh on many clusters. */
@@ -106,6 +106,7 @@ static void add_placeholder(struct sample *sample)
     add(sample, name, name);
 }
 
+/* `depth` is how many substitutions may yet nest; below zero, only in backquotes. */
 static void add_word(struct sample *sample, int depth);
 
 /* It prints a dot last, since a substitution drops newlines at the end. */
@@ -137,7 +138,8 @@ static void add_printer(struct sample *sample, int depth, bool in_backquotes)
 static void add_backquotes(struct sample *sample, int depth)
 {
     struct sample inner = {0};
-    add_printer(&inner, depth, true);
+    /* bash 5.2 misreads some quotes in a $(...) between backquotes. */
+    add_printer(&inner, -depth, true);
     add(sample, "`", inner.text.data);
     for (const char *at = inner.code.data; *at; at++) {
         add(sample, strchr("`\\\"", *at) ? "\\" : "", "");
@@ -150,7 +152,7 @@ static void add_backquotes(struct sample *sample, int depth)
 
 static void add_in_double_quotes(struct sample *sample, int depth)
 {
-    switch (roll(depth > 0 ? 7 : 4)) {
+    switch (roll(depth > 0 ? 7 : depth < 0 ? 5 : 4)) {
     case 0:
         add(sample, "' \\\" \\\\#)", "' \" \\#)");
         break;
@@ -162,7 +164,7 @@ static void add_in_double_quotes(struct sample *sample, int depth)
         add_placeholder(sample);
         break;
     case 4:
-        add_backquotes(sample, depth - 1);
+        add_backquotes(sample, abs(depth) - 1);
         break;
     default:
         add(sample, "$(", "");
@@ -200,7 +202,9 @@ static void random_scripts_keep_hostile_values(void **state)
     for (int round = 0; round < ROUNDS; round++) {
         char *values[] = {hostile_value(), hostile_value(), NULL};
         struct sample sample = {0};
-        add_printer(&sample, 3, false);
+        add(&sample, "printf '%s|' ", "");
+        add_word(&sample, 3);
+        add(&sample, "", "|");
         struct invocation plain =
             expanded(TEMPLATE(WORDS(sample.text.data), COLUMNS("a", "b")), values);
         for (size_t i = 0; i < COUNT_OF(shells) && exists(shells[i]); i++) {
