@@ -21,7 +21,8 @@ enum opencl_devices {
 
 struct inventory;
 
-/* Starts the child that probes OpenCL drivers, if there are any, and returns at once. */
+/* Starts the child that probes OpenCL drivers, if there are any, and returns at once. Call it
+ * before MPI_Init, which it keeps from loading those drivers into this process. */
 struct inventory *inventory_begin(enum opencl_devices opencl);
 
 /* If this process was started as that child, probes and never returns. Call it first in main. */

@@ -6,11 +6,19 @@ units = {
   'command': command_proto,
   'directory': [transport],
   'door': [transport],
+  'executor': command_parts,
+  'inventory': machine,
+  'locality': machine,
+  'placement': machine,
+  'inputs': [inputs, libuv],
+  'inputs_random': inputs,
+  'inputs_table': inputs,
   'script': command_proto,
   'store': store,
   'store_damage': store,
   'store_disk': store,
   'store_model': store,
+  'visibility': machine,
 }
 
 foreach name, dependencies : units

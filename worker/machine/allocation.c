@@ -4,6 +4,7 @@
 #include "common/util.h"
 #include "worker/machine/system.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -47,13 +48,29 @@ static void restrict_to_binding(hwloc_cpuset_t cpus, hwloc_topology_t topology)
         hwloc_set_cpubind(topology, cpus, HWLOC_CPUBIND_PROCESS);
 }
 
+/* How many lines of PBS's node file name this host. */
+static uint64_t pbs_slots(void)
+{
+    const char *path = getenv("PBS_NODEFILE");
+    FILE *file = path ? fopen(path, "re") : NULL;
+    if (!file)
+        return 0;
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    const size_t length = strcspn(host, ".");
+    uint64_t slots = 0;
+    for (char line[512]; fgets(line, sizeof line, file);)
+        slots += strcspn(line, ".\n") == length && strncmp(line, host, length) == 0;
+    fclose(file);
+    return slots;
+}
+
+/* Torque has a line for each CPU. PBS Professional has one for each rank, of NCPUS threads. */
 static uint64_t batch_cpus(void)
 {
     if (getenv("SLURM_JOB_ID"))
         return system_variable("SLURM_CPUS_ON_NODE");
-    /* Torque's, then PBS Professional's. */
-    const uint64_t torque = system_variable("PBS_NUM_PPN");
-    return !getenv("PBS_JOBID") ? 0 : torque ? torque : system_variable("NCPUS");
+    return pbs_slots() * (getenv("PBS_NUM_PPN") ? 1 : system_variable("NCPUS"));
 }
 
 static uint64_t batch_memory(void)

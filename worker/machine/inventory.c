@@ -9,6 +9,7 @@ struct inventory *inventory_begin(enum opencl_devices opencl)
 {
     struct inventory *inventory = must_alloc(1, sizeof *inventory);
     inventory->wanted = opencl;
+    locality_avoid_drivers();
     visibility_read(&inventory->visibility);
     probe_start(&inventory->probe, opencl, &inventory->visibility);
     return inventory;
