@@ -2,6 +2,7 @@
  *
  * Stopping ends the jobs, closes the stores, removes the address, and only then tells the clients
  * and the workers. Workers that hold it up are given up after a few seconds. */
+#include "broker/annex.h"
 #include "broker/connection.h"
 #include "broker/kept/keeper.h"
 #include "broker/order.h"
@@ -37,20 +38,22 @@ static void on_handle_closed(uv_handle_t *handle)
     scheduler_destroy(broker->scheduler);
     actions_fini(&broker->actions);
     json_decref(broker->history);
-    broker->options.on_stopped(broker->options.user);
+    broker->options.on_stopped(broker->options.user, broker->out_of_time);
     free(broker);
 }
 
 static void close_down(struct broker *broker)
 {
     broker->phase = BROKER_CLOSING;
-    list_remove(&broker->decide.node);
     listener_close(broker->listener);
     if (broker->claim && claim_held(broker->claim))
         directory_remove_address(broker->options.directory);
     claim_release(broker->claim);
     connections_close(broker);
+    annexes_dismiss(broker);
     members_dismiss(broker);
+    list_remove(&broker->decide.node);
+    uv_close((uv_handle_t *)&broker->deadline, on_handle_closed);
     uv_close((uv_handle_t *)&broker->wake, on_handle_closed);
     uv_close((uv_handle_t *)&broker->beat, on_handle_closed);
     uv_close((uv_handle_t *)&broker->farewell, on_handle_closed);
@@ -61,6 +64,12 @@ static void close_down(struct broker *broker)
 static void on_stop_overdue(uv_timer_t *timer)
 {
     members_give_up(timer->data);
+}
+
+const char *broker_why_stopped(const struct broker *broker)
+{
+    return broker->out_of_time ? "the allocation's time ran out before the job's end"
+                               : "the cluster was stopped before the job's end";
 }
 
 void broker_stop(struct broker *broker, bool drain)
@@ -75,13 +84,21 @@ void broker_stop(struct broker *broker, bool drain)
     if (drain)
         return;
     for (struct order *order = broker->orders; order; order = order->hh.next)
-        order_abort(order, INSPAN_ESTOPPED, "the cluster was stopped before the job's end");
+        order_abort(order, INSPAN_ESTOPPED, broker_why_stopped(broker));
     uv_timer_start(&broker->farewell, on_stop_overdue, STOP_MS, 0);
 }
 
 static void on_idle(uv_timer_t *timer)
 {
     broker_stop(timer->data, false);
+}
+
+static void on_deadline(uv_timer_t *timer)
+{
+    struct broker *broker = timer->data;
+    log_info("the allocation is ending");
+    broker->out_of_time = broker->orders != NULL;
+    broker_stop(broker, false);
 }
 
 static void publish(struct broker *broker)
@@ -144,10 +161,15 @@ static void on_decide(struct chore *chore)
     advance(broker);
 }
 
+/* A warning rather comes a beat early than late. */
 static void on_beat(uv_timer_t *timer)
 {
-    members_beat(timer->data);
-    connections_beat(timer->data);
+    struct broker *broker = timer->data;
+    members_beat(broker);
+    annexes_beat(broker);
+    connections_beat(broker);
+    for (struct order *order = broker->orders; order; order = order->hh.next)
+        order_warn_if_due(order, clock_now_ns() + uv_timer_get_repeat(timer) * MS_NS);
 }
 
 /* Whoever clears the directory after the last broker holds it for a moment, and then removes it. */
@@ -198,9 +220,15 @@ int broker_open(struct hub *hub, const struct broker_options *options, struct br
     broker->history = must(json_array());
     list_init(&broker->connections);
     list_init(&broker->vaults);
+    list_init(&broker->annexes);
+    broker->elastic = options->elastic;
     add_timer(broker, &broker->wake);
     add_timer(broker, &broker->beat);
     add_timer(broker, &broker->farewell);
+    add_timer(broker, &broker->deadline);
+    if (options->ends_ns)
+        uv_timer_start(&broker->deadline, on_deadline,
+                       (options->ends_ns - MIN(options->ends_ns, broker->started_ns)) / MS_NS, 0);
     const uint64_t beat_ms = options->silence_ms / BEATS_PER_SILENCE + 1;
     uv_timer_start(&broker->beat, on_beat, beat_ms, beat_ms);
     broker_changed(broker);

@@ -5,15 +5,25 @@
 
 struct broker;
 
+struct pool_terms {
+    const char *name;
+    uint32_t count;
+};
+
 struct broker_options {
     const char *directory;
     bool tcp;        /* take clients of other hosts */
     bool until_idle; /* stop when no client is attached and no job is unfinished */
     bool take_over;
-    bool offline; /* only answer for the stores: no claim, no address, and nothing runs */
+    bool offline;     /* only answer for the stores: no claim, no address, and nothing runs */
+    bool elastic;     /* other islands are expected */
+    uint64_t ends_ns; /* when it must stop, since its allocation ends; 0 for never */
+    const struct pool_terms *pools; /* the resources that jobs can name in `uses` */
+    size_t pool_count;
     uint32_t silence_ms;
-    /* Comes once, when all is stored and the workers have been told; the broker is freed. */
-    void (*on_stopped)(void *user);
+    /* Comes once, when all is stored and the workers have been told; the broker is freed.
+     * `out_of_time` if the allocation's end cut a job short. */
+    void (*on_stopped)(void *user, bool out_of_time);
     void *user;
 };
 

@@ -1,6 +1,7 @@
 /* Clients: the greeting, queries, and which seat a frame is for. */
 #include "broker/connection.h"
 
+#include "broker/annex.h"
 #include "broker/kept/keeper.h"
 #include "broker/order.h"
 #include "common/error.h"
@@ -32,11 +33,7 @@ static void connection_destroy(struct connection *connection)
 
 static void say_bye(struct connection *connection, const inspan_error *error)
 {
-    link_send(
-        connection->link,
-        FRAME(BYE, bye, MESSAGE(Bye, bye, .code = error->code, .message = (char *)error->message)));
-    link_ignore(connection->link);
-    link_flush(connection->link);
+    link_say_bye(connection->link, error->code, error->message);
     connection_destroy(connection);
 }
 
@@ -47,7 +44,7 @@ static void attach(struct connection *connection)
     broker_changed(connection->broker);
 }
 
-static void on_hello(struct connection *connection, const Wire__Hello *hello)
+static bool on_hello(struct connection *connection, const Wire__Hello *hello)
 {
     struct broker *broker = connection->broker;
     inspan_error error;
@@ -63,6 +60,11 @@ static void on_hello(struct connection *connection, const Wire__Hello *hello)
         say_bye(connection, &error);
     } else if (broker->phase >= BROKER_STOPPING && !hello->observer) {
         say_bye(connection, &(inspan_error){INSPAN_ENOCLUSTER, "it is stopping"});
+    } else if (hello->island) {
+        if (!annex_open(broker, connection->link, hello->island))
+            return false;
+        connection->link = NULL;
+        connection_destroy(connection);
     } else {
         connection->greeted = true;
         if (!hello->observer)
@@ -73,6 +75,7 @@ static void on_hello(struct connection *connection, const Wire__Hello *hello)
                                 .version = INSPAN_VERSION, .incarnation = broker->incarnation,
                                 .silence_ms = broker->options.silence_ms)));
     }
+    return true;
 }
 
 struct slice answer_text(json_t *json)
@@ -122,8 +125,11 @@ static void on_query(struct connection *connection, const Wire__Query *query)
     if (link_backlog(connection->link) > MOST_BACKLOG_FOR_QUERY) {
         error_set(&error, INSPAN_EBUSY, "too many answers are waiting to be read");
         refuse(connection, query->id, &error);
-    } else if (strcmp(request, "status") == 0) {
-        answer(connection, query->id, status_of_cluster(broker));
+    } else if (strcmp(request, "status") == 0 || strcmp(request, "summary") == 0) {
+        answer(connection, query->id, status_of_cluster(broker, strcmp(request, "status") == 0));
+    } else if (strcmp(request, "elastic") == 0) {
+        broker->elastic = true;
+        answer(connection, query->id, json_object());
     } else if (strcmp(request, "topo") == 0) {
         answer(connection, query->id, status_of_topology(broker));
     } else if (strcmp(request, "wait") == 0) {
@@ -158,8 +164,7 @@ static bool on_frame(void *user, const struct incoming *incoming)
         return false;
     switch (frame->body_case) {
     case WIRE__FRAME__BODY_HELLO:
-        on_hello(connection, frame->hello);
-        return true;
+        return on_hello(connection, frame->hello);
     case WIRE__FRAME__BODY_HEARTBEAT:
         if (link_backlog(connection->link) == 0)
             link_send(connection->link, FRAME(HEARTBEAT, heartbeat, MESSAGE(Heartbeat, heartbeat)));

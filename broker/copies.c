@@ -27,17 +27,8 @@ static void send_shared(const struct order *order, const struct member *member, 
                     memory ? &(struct slice){0} : &order->shared);
 }
 
-static bool has_neighbour(const struct member *member)
-{
-    const struct broker *broker = member->broker;
-    for (uint32_t id = 0; id < broker->member_count; id++)
-        if (id != member->id && broker->members[id]->node == member->node)
-            return true;
-    return false;
-}
-
 /* The domain's copy, or else any on that node. */
-static const struct copy *nearest_copy(const struct order *order, int node, uint32_t domain)
+static const struct copy *nearest_copy(const struct order *order, uint32_t node, uint32_t domain)
 {
     const struct copy *nearest = NULL;
     LIST_EACH (struct copy, copy, &order->copies, node)
@@ -93,7 +84,7 @@ void copies_on_fetch(struct order *order, struct member *member, const Wire__Fet
 {
     if (fetch->direct) {
         send_shared(order, member, fetch->domain, NULL, awaited_copy(order, member, fetch->domain));
-    } else if (fetch->domain == 0 && (link_shares_memory(member->link) || !has_neighbour(member))) {
+    } else if (fetch->domain == 0 && (link_shares_memory(member->link) || !member->has_neighbour)) {
         send_shared(order, member, 0, NULL, false);
     } else if (!answer(order, member, fetch->domain)) {
         struct waiting_fetch *waiting = must_alloc(1, sizeof *waiting);

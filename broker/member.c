@@ -14,7 +14,7 @@ static void greet(struct member *member)
 {
     member->state = MEMBER_GREETED;
     member->incarnation = ++member->broker->incarnation;
-    member->silent_beats = 0;
+    member->watch.silent_beats = 0;
     link_send(member->link,
               FRAME(HELLO, hello,
                     MESSAGE(Hello, hello, .protocol = PROTOCOL_VERSION, .version = INSPAN_VERSION,
@@ -25,7 +25,9 @@ static void greet(struct member *member)
 static void lose(struct member *member, bool blameless, const char *why)
 {
     struct broker *broker = member->broker;
-    if (member->state != MEMBER_LOST && broker->phase < BROKER_STOPPING)
+    if (member->state >= MEMBER_LOST)
+        return;
+    if (why && broker->phase < BROKER_STOPPING)
         log_warning("lost the worker of rank %d on %s: %s", member->rank, member_host(member), why);
     member->state = MEMBER_LOST;
     member->rate = 0;
@@ -51,7 +53,7 @@ static void on_advert(struct member *member, const Wire__Advert *advert)
     for (size_t i = 0; i < advert->n_groups; i++)
         groups[i] =
             (struct core_group){(enum level)advert->groups[i]->level, advert->groups[i]->cores};
-    struct worker_terms terms = {(uint32_t)member->node,
+    struct worker_terms terms = {member->node,
                                  advert->host,
                                  {.cores = advert->cores, .memory = advert->memory},
                                  groups,
@@ -67,7 +69,8 @@ static void on_heartbeat(struct member *member, const Wire__Heartbeat *telemetry
 {
     message_free(member->telemetry);
     member->telemetry = must(message_copy(&telemetry->base));
-    link_send(member->link, FRAME(HEARTBEAT, heartbeat, MESSAGE(Heartbeat, heartbeat)));
+    if (!member->annex)
+        link_send(member->link, FRAME(HEARTBEAT, heartbeat, MESSAGE(Heartbeat, heartbeat)));
 }
 
 static bool on_results(struct member *member, const struct incoming *incoming)
@@ -138,13 +141,12 @@ static bool on_working_frame(struct member *member, const struct incoming *incom
     }
 }
 
-static bool on_frame(void *user, const struct incoming *incoming)
+bool member_on_frame(void *user, const struct incoming *incoming)
 {
     struct member *member = user;
     const Wire__Frame *frame = incoming->frame;
     if (frame->body_case == WIRE__FRAME__BODY_BYE) {
-        lose(member, true, frame->bye->message);
-        link_ignore(member->link);
+        lose(member, frame->bye->code == 0, frame->bye->message);
     } else if (member->state == MEMBER_LOST) {
         if (member->broker->phase < BROKER_STOPPING)
             greet(member);
@@ -158,20 +160,60 @@ static bool on_frame(void *user, const struct incoming *incoming)
 
 static void on_close(void *user, const inspan_error *error)
 {
-    struct member *member = user;
-    lose(member, false, error->message);
-    member->link = NULL;
+    lose(user, false, error->message);
+}
+
+/* An island's members are made one after another, so a neighbour is among the last. */
+static void find_neighbour(struct member *member)
+{
+    struct broker *broker = member->broker;
+    if (member->node >= broker->node_count) {
+        broker->node_count = member->node + 1;
+        return;
+    }
+    for (uint32_t id = member->id; id-- > 0 && !member->has_neighbour;)
+        if (broker->members[id]->node == member->node)
+            member->has_neighbour = broker->members[id]->has_neighbour = true;
+}
+
+struct member *member_create(struct broker *broker, struct link *link, int rank, uint32_t node,
+                             const struct annex *annex, uint64_t ends_ns)
+{
+    struct member *member = must_alloc(1, sizeof *member);
+    *member = (struct member){broker, broker->member_count, rank, node, link, annex, ends_ns};
+    broker->members = must(reallocarray(broker->members, member->id + 1, sizeof(void *)));
+    broker->members[broker->member_count++] = member;
+    find_neighbour(member);
+    greet(member);
+    return member;
 }
 
 void broker_add_worker(struct broker *broker, struct link *link, int rank, int node)
 {
-    static const struct link_handler handler = {on_frame, on_close};
-    struct member *member = must_alloc(1, sizeof *member);
-    *member = (struct member){broker, broker->member_count, rank, node, link};
-    broker->members = must(reallocarray(broker->members, member->id + 1, sizeof(void *)));
-    broker->members[broker->member_count++] = member;
-    link_listen(link, &handler, member);
-    greet(member);
+    static const struct link_handler handler = {member_on_frame, on_close};
+    link_listen(link, &handler,
+                member_create(broker, link, rank, (uint32_t)node, NULL, broker->options.ends_ns));
+}
+
+/* Its host's name stays, for failures that it has reported. */
+void member_retire(struct member *member)
+{
+    lose(member, true, NULL);
+    member->state = MEMBER_GONE;
+    free(member->link);
+    member->link = NULL;
+    member->annex = NULL;
+    message_free(member->telemetry);
+    member->telemetry = NULL;
+    Wire__Advert *advert = member->advert;
+    if (advert)
+        member->advert = must(message_copy(&MESSAGE(Advert, advert, .host = advert->host)->base));
+    message_free(advert);
+}
+
+const struct worker *member_worker(const struct member *member)
+{
+    return member->advert ? member->broker->scheduler->workers[member->id] : NULL;
 }
 
 void member_act(struct member *member, struct order *order, const struct action *action)
@@ -193,27 +235,25 @@ void member_act(struct member *member, struct order *order, const struct action 
                             .abort = action->grant.abort)));
 }
 
-/* Silence is counted in beats, so a broker that was frozen itself gives nobody up. */
+/* A relay watches its own workers. */
 static void beat(struct member *member)
 {
-    const struct broker *broker = member->broker;
-    const double beat_ms = (double)broker->options.silence_ms / BEATS_PER_SILENCE;
+    const double beat_ms = (double)member->broker->options.silence_ms / BEATS_PER_SILENCE;
     if (member->advert) {
-        const uint64_t done = broker->scheduler->workers[member->id]->done;
+        const uint64_t done = member_worker(member)->done;
         member->rate = 1000 * (double)(done - member->done_at_beat) / beat_ms;
         member->done_at_beat = done;
     }
-    member->silent_beats = link_pulse(member->link) == member->pulse ? member->silent_beats + 1 : 0;
-    member->pulse = link_pulse(member->link);
-    if (member->silent_beats >= BEATS_PER_SILENCE &&
-        (member->advert || member->silent_beats * beat_ms >= FIRST_ADVERT_MS))
+    const unsigned silent_beats = member->annex ? 0 : watch_beat(&member->watch, member->link);
+    if (silent_beats >= BEATS_PER_SILENCE &&
+        (member->advert || silent_beats * beat_ms >= FIRST_ADVERT_MS))
         lose(member, false, "it does not answer");
 }
 
 void members_beat(struct broker *broker)
 {
     for (uint32_t id = 0; id < broker->member_count; id++)
-        if (broker->members[id]->state != MEMBER_LOST)
+        if (broker->members[id]->state < MEMBER_LOST)
             beat(broker->members[id]);
 }
 

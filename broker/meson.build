@@ -6,6 +6,7 @@ broker = declare_dependency(
   dependencies: broker_dependencies,
   link_with: static_library(
     'broker',
+    'annex.c',
     'attached.c',
     'broker.c',
     'connection.c',
@@ -25,6 +26,7 @@ broker = declare_dependency(
     'kept/writer.c',
     'member.c',
     'order.c',
+    'relay.c',
     'seat.c',
     'status.c',
     dependencies: broker_dependencies,

@@ -16,6 +16,7 @@ struct visit {
     uint32_t worker;
     UT_hash_handle hh;
     uint64_t print_credit; /* that it is owed */
+    bool warned;
 };
 
 bool order_spec_valid(const Wire__Job *spec, const struct slice *shared)
@@ -128,6 +129,19 @@ void order_forget_member(struct order *order, const struct member *member)
 {
     visit_destroy(order, visit_find(order, member->id));
     copies_forget(order, member);
+}
+
+void order_warn_if_due(struct order *order, uint64_t by_ns)
+{
+    for (struct visit *visit = order->visits; visit && order->spec->warn_signal;
+         visit = visit->hh.next) {
+        const struct member *member = order->broker->members[visit->worker];
+        if (visit->warned || !member->ends_ns ||
+            (member->ends_ns - MIN(member->ends_ns, by_ns)) / MS_NS > order->spec->warn_ms)
+            continue;
+        visit->warned = true;
+        link_send(member->link, FRAME(WARN, warn, MESSAGE(Warn, warn, .job = order->handle)));
+    }
 }
 
 static void give_print_credit(const struct order *order, struct visit *visit)

@@ -55,6 +55,8 @@ void order_act(struct order *order, const struct action *action);
 
 /* Sends the job to a worker that does not know it yet. */
 void order_introduce(struct order *order, struct member *member);
+/* Warns the workers whose time for the job is nearly up by then. */
+void order_warn_if_due(struct order *order, uint64_t by_ns);
 void order_forget_member(struct order *order, const struct member *member);
 void order_on_printed(struct order *order, struct member *member, const Wire__Printed *printed);
 

@@ -29,12 +29,15 @@ struct broker {
     struct scheduler *scheduler;
     struct actions actions;
     struct chore decide;
-    uv_timer_t wake, beat, farewell;
+    uv_timer_t wake, beat, farewell, deadline;
+    bool out_of_time;
     int open_handles;
     bool used; /* a client has been attached */
 
     struct member **members; /* by the scheduler's worker id */
-    uint32_t member_count;
+    uint32_t member_count, node_count;
+    struct list annexes;
+    bool elastic; /* workers may yet come, so a job that fits none waits */
 
     struct list connections;
     size_t connection_count, attached_count;
@@ -50,17 +53,22 @@ enum member_state {
     MEMBER_GREETED, /* all that it says before its advert is from an earlier life */
     MEMBER_UP,
     MEMBER_LOST,
+    MEMBER_GONE, /* for good */
 };
 
 /* A worker, as the broker knows it. */
 struct member {
     struct broker *broker;
     uint32_t id;
-    int rank, node;
-    struct link *link; /* NULL once it has ended */
+    int rank;
+    uint32_t node;
+    struct link *link;
+    const struct annex *annex; /* NULL for the broker's own island */
+    uint64_t ends_ns;          /* when its work must be over, or 0 */
+    bool has_neighbour;        /* another worker shares its node */
     enum member_state state;
-    uint64_t incarnation, pulse;
-    unsigned silent_beats;
+    uint64_t incarnation;
+    struct watch watch;
     Wire__Advert *advert;       /* NULL before the first */
     Wire__Heartbeat *telemetry; /* likewise */
     uint64_t done_at_beat;
@@ -73,7 +81,20 @@ void broker_step(struct broker *broker, struct event event);
 /* Something has ended that the start or the end of the broker may be waiting for. */
 void broker_changed(struct broker *broker);
 
+const char *broker_why_stopped(const struct broker *broker);
+
 /* ---- member.c ---- */
+
+/* A member behind a relay has a branch for its link, and owns that. */
+struct member *member_create(struct broker *broker, struct link *link, int rank, uint32_t node,
+                             const struct annex *annex, uint64_t ends_ns);
+bool member_on_frame(void *member, const struct incoming *incoming);
+
+/* Its island has gone. */
+void member_retire(struct member *member);
+
+/* NULL before its first advert. */
+const struct worker *member_worker(const struct member *member);
 
 void members_beat(struct broker *broker);
 bool members_gathered(const struct broker *broker);
@@ -88,7 +109,7 @@ static inline const char *member_host(const struct member *member)
 
 /* ---- status.c ---- */
 
-json_t *status_of_cluster(struct broker *broker);
+json_t *status_of_cluster(struct broker *broker, bool each_worker);
 json_t *status_of_topology(const struct broker *broker);
 
 json_t *status_of_order(const struct order *order);

@@ -1,10 +1,12 @@
 /* What the broker says of itself, as JSON. Users' text is made printable here, once. */
 #include "broker/order.h"
 
+#include "broker/annex.h"
 #include "broker/core/internal.h"
 #include "common/text.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static json_t *text(const char *bytes)
@@ -41,7 +43,8 @@ static json_t *status_of_member(const struct member *member)
     const Wire__Heartbeat *telemetry = member->telemetry;
     const struct worker *worker = member->broker->scheduler->workers[member->id];
     const char *state = member->state != MEMBER_UP ? "lost" : advert->cores ? "up" : "spare";
-    return json_pack("{si so so ss so so so so so sf so sf so so so}", "rank", member->rank, "pid",
+    return json_pack("{si so so so ss so so so so so sf so sf so so so}", "rank", member->rank,
+                     "allocation", text(member->annex ? member->annex->allocation : ""), "pid",
                      number(advert->pid), "host", text(advert->host), "state", state, "cores",
                      number(advert->cores), "gpus", number(worker->total.milli_gpus / MILLI),
                      "memory", number(advert->memory), "cpus", text(advert->cpus), "cores_used",
@@ -93,11 +96,12 @@ static json_t *variants_of(const struct job *job, uint64_t *lanes)
     for (unsigned v = 0; v < job->variant_count; v++) {
         const struct variant *variant = &job->variants[v];
         *lanes += variant->active;
-        json_array_append_new(variants,
-                              json_pack("{so sf so so sf}", "cores", number(variant->needs.cores),
-                                        "gpus", (double)variant->needs.milli_gpus / MILLI, "lanes",
-                                        number(variant->active), "done", number(variant->done),
-                                        "package_s", variant->package_ns / SECOND_NS));
+        json_array_append_new(
+            variants,
+            json_pack("{so so sf so so sf}", "memory", number(variant->needs.memory), "cores",
+                      number(variant->needs.cores), "gpus",
+                      (double)variant->needs.milli_gpus / MILLI, "lanes", number(variant->active),
+                      "done", number(variant->done), "package_s", variant->package_ns / SECOND_NS));
     }
     return variants;
 }
@@ -127,7 +131,8 @@ json_t *status_of_order(const struct order *order)
     uint64_t lanes = 0;
     json_t *variants = variants_of(job, &lanes);
     return json_pack(
-        "{ss so ss sb so si so so so so so so so so so so}", "id", job_id_text(id, spec->id.data),
+        "{so ss so ss sb so si so so so so so so so so so so}", "runnable",
+        number(job_runnable(job) + job->suspect_count), "id", job_id_text(id, spec->id.data),
         "name", spec->name[0] ? text(spec->name) : json_null(), "state", state_of(order, job),
         "kept", order->kept, "program", text(spec->path), "priority", spec->priority, "submitted",
         number(order->submitted), "done", number(order->done), "failed", number(order->failed),
@@ -187,21 +192,62 @@ void status_remember(struct broker *broker, json_t *job)
     json_array_append_new(broker->history, job);
 }
 
-json_t *status_of_cluster(struct broker *broker)
+static json_t *totals_of(const struct broker *broker)
+{
+    uint64_t workers = 0, lost = 0, nodes = 0, cores = 0, cores_used = 0, gpus = 0;
+    bool *seen = must_alloc(broker->node_count, sizeof *seen);
+    for (uint32_t id = 0; id < broker->member_count; id++) {
+        const struct member *member = broker->members[id];
+        lost += member->state == MEMBER_LOST;
+        if (member->state != MEMBER_UP)
+            continue;
+        const struct worker *worker = member_worker(member);
+        workers++;
+        nodes += !seen[member->node];
+        seen[member->node] = true;
+        cores += worker->total.cores;
+        cores_used += worker->used.cores;
+        gpus += worker->total.milli_gpus / MILLI;
+    }
+    free(seen);
+    return json_pack("{so so so so so so}", "workers", number(workers), "lost", number(lost),
+                     "nodes", number(nodes), "cores", number(cores), "cores_used",
+                     number(cores_used), "gpus", number(gpus));
+}
+
+static json_t *seconds_left(uint64_t ends_ns)
+{
+    return ends_ns ? number((ends_ns - MIN(ends_ns, clock_now_ns())) / SECOND_NS) : json_null();
+}
+
+static json_t *islands_of(const struct broker *broker)
+{
+    json_t *islands = json_array();
+    LIST_EACH (struct annex, annex, &broker->annexes, node)
+        json_array_append_new(
+            islands, json_pack("{so so so}", "allocation", text(annex->allocation), "workers",
+                               number(annex->count), "left_s",
+                               seconds_left(annex->count ? annex->members[0]->ends_ns : 0)));
+    return islands;
+}
+
+json_t *status_of_cluster(struct broker *broker, bool each_worker)
 {
     json_t *workers = json_array(), *jobs = json_copy(broker->history);
-    for (uint32_t id = 0; id < broker->member_count; id++)
-        if (broker->members[id]->advert)
+    for (uint32_t id = 0; id < broker->member_count && each_worker; id++)
+        if (broker->members[id]->advert && broker->members[id]->state != MEMBER_GONE)
             json_array_append_new(workers, status_of_member(broker->members[id]));
     for (const struct order *order = broker->orders; order; order = order->hh.next)
         json_array_append_new(jobs, status_of_order(order));
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
-    return json_pack("{s{si so ss so sf so sb} so so}", "broker", "pid", getpid(), "host",
+    return json_pack("{s{si so ss so sf so sb so} so so so so}", "broker", "pid", getpid(), "host",
                      text(host), "version", INSPAN_VERSION, "dir", text(broker->options.directory),
                      "uptime_s", (double)(clock_now_ns() - broker->started_ns) / SECOND_NS,
                      "clients", number(broker->attached_count), "draining",
-                     broker->phase >= BROKER_DRAINING, "workers", workers, "jobs", jobs);
+                     broker->phase >= BROKER_DRAINING, "left_s",
+                     seconds_left(broker->options.ends_ns), "totals", totals_of(broker), "islands",
+                     islands_of(broker), "workers", workers, "jobs", jobs);
 }
 
 static json_t *groups_of(const Wire__Advert *advert)

@@ -1,7 +1,10 @@
-/* inspand is every rank. Rank 0 is the broker; it is its node's worker too if no other rank shares
- * that node. All others are workers. */
+/* inspand is every rank. Rank 0 is the broker, or a relay to it; it is its node's worker too if no
+ * other rank shares that node. All others are workers. */
 #include "broker/broker.h"
+#include "broker/relay.h"
 #include "common/alloc.h"
+#include "common/allocation.h"
+#include "common/clock.h"
 #include "common/log.h"
 #include "common/spawn.h"
 #include "daemon/options.h"
@@ -10,8 +13,12 @@
 
 #include <signal.h>
 #include <stdlib.h>
+#include <sysexits.h>
+#include <time.h>
 #include <unistd.h>
 
+#define LEAST_MARGIN_S 5
+#define MOST_MARGIN_S 30
 #define STATUS_OWNED 3 /* another broker owns the directory */
 
 struct rank {
@@ -22,6 +29,7 @@ struct rank {
     struct hub *hub;
     uv_signal_t signals[2];
     struct broker *broker;
+    struct relay *relay;
     struct worker_rank *worker;
     struct link *own_links[2]; /* between the broker and the worker of this rank */
     int status;
@@ -60,7 +68,7 @@ static void divide_node(struct rank *rank, bool works)
 
 static void close_if_done(struct rank *rank)
 {
-    if (rank->broker || rank->worker)
+    if (rank->broker || rank->relay || rank->worker)
         return;
     island_detach(rank->island);
     link_close(rank->own_links[0]);
@@ -70,13 +78,28 @@ static void close_if_done(struct rank *rank)
     hub_close(rank->hub);
 }
 
-static void on_broker_stopped(void *user)
+static void on_first_stopped(struct rank *rank)
 {
-    struct rank *rank = user;
     rank->broker = NULL;
+    rank->relay = NULL;
     if (rank->worker)
         worker_rank_stop(rank->worker);
     close_if_done(rank);
+}
+
+static void on_broker_stopped(void *user, bool out_of_time)
+{
+    ((struct rank *)user)->status = out_of_time ? EX_TEMPFAIL : EXIT_SUCCESS;
+    on_first_stopped(user);
+}
+
+static void on_relay_stopped(void *user, const inspan_error *error)
+{
+    if (error) {
+        log_error("the island has no broker: %s", error->message);
+        ((struct rank *)user)->status = EX_UNAVAILABLE;
+    }
+    on_first_stopped(user);
 }
 
 static void on_worker_stopped(void *user, const inspan_error *error)
@@ -87,7 +110,7 @@ static void on_worker_stopped(void *user, const inspan_error *error)
         log_error("the worker of rank %d ends: %s", island_rank(rank->island), error->message);
         rank->status = EXIT_FAILURE;
     }
-    if (error && rank->broker)
+    if (error && (rank->broker || rank->relay))
         island_abort(EXIT_FAILURE);
     close_if_done(rank);
 }
@@ -97,6 +120,15 @@ static void start_worker(struct rank *rank, struct link *link)
     rank->worker = worker_rank_open(rank->hub, link, rank->inventory, on_worker_stopped, rank);
 }
 
+static void add_worker(struct rank *rank, struct link *link, int other)
+{
+    const int node = island_node(rank->island, other);
+    if (rank->broker)
+        broker_add_worker(rank->broker, link, other, node);
+    else
+        relay_add_worker(rank->relay, link, other, node);
+}
+
 static void start_own_worker(struct rank *rank)
 {
     inspan_error error;
@@ -104,7 +136,7 @@ static void start_own_worker(struct rank *rank)
     if (link_open_pair(rank->hub, &rank->own_links[0], &channel.fd, &error) != 0 ||
         link_open(rank->hub, channel, &rank->own_links[1], &error) != 0)
         die(&error);
-    broker_add_worker(rank->broker, rank->own_links[0], 0, 0);
+    add_worker(rank, rank->own_links[0], 0);
     start_worker(rank, rank->own_links[1]);
 }
 
@@ -118,6 +150,17 @@ static void give_up(struct rank *rank, const inspan_error *error)
     close_if_done(rank);
 }
 
+/* Work ends a little before the allocation does, to leave time for saving and for a script's last
+ * steps. Launchers give less than a second's notice. */
+static uint64_t work_ends_ns(const struct options *given)
+{
+    if (!given->ends_at)
+        return 0;
+    const long long left_s = given->ends_at - time(NULL);
+    const long long margin_s = MIN(MAX(left_s / 10, LEAST_MARGIN_S), MOST_MARGIN_S);
+    return clock_now_ns() + (uint64_t)MIN(MAX(left_s - margin_s, 0), UINT32_MAX) * SECOND_NS;
+}
+
 static void start_broker(struct rank *rank)
 {
     const struct options *given = &rank->options;
@@ -126,20 +169,41 @@ static void start_broker(struct rank *rank)
         .tcp = given->listen || island_node_size(rank->island) < island_size(rank->island),
         .until_idle = given->until_idle,
         .take_over = given->take_over,
+        .elastic = given->no_workers && island_size(rank->island) == 1,
+        .ends_ns = work_ends_ns(given),
+        .pools = given->pools,
+        .pool_count = given->pool_count,
         .silence_ms = (uint32_t)given->silence_ms,
         .on_stopped = on_broker_stopped,
         .user = rank,
     };
     inspan_error error;
-    if (broker_open(rank->hub, &options, &rank->broker, &error) != 0) {
+    if (broker_open(rank->hub, &options, &rank->broker, &error) != 0)
         give_up(rank, &error);
+}
+
+static void start_relay(struct rank *rank)
+{
+    const struct options *given = &rank->options;
+    rank->relay =
+        relay_open(rank->hub, &(struct relay_options){.directory = given->directory,
+                                                      .allocation = allocation_id(),
+                                                      .ends_ns = work_ends_ns(given),
+                                                      .idle_ms = (uint64_t)given->idle_ms,
+                                                      .silence_ms = (uint32_t)given->silence_ms,
+                                                      .on_stopped = on_relay_stopped,
+                                                      .user = rank});
+}
+
+static void start_first(struct rank *rank)
+{
+    (rank->options.join ? start_relay : start_broker)(rank);
+    if (!rank->broker && !rank->relay)
         return;
-    }
     if (rank->inventory)
         start_own_worker(rank);
     for (int other = 1; other < island_size(rank->island); other++)
-        broker_add_worker(rank->broker, island_link(rank->island, other), other,
-                          island_node(rank->island, other));
+        add_worker(rank, island_link(rank->island, other), other);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
@@ -147,6 +211,8 @@ static void on_signal(uv_signal_t *handle, int number)
     struct rank *rank = handle->data;
     if (rank->broker)
         broker_stop(rank->broker, false);
+    else if (rank->relay)
+        relay_stop(rank->relay);
     else if (rank->worker)
         worker_rank_stop(rank->worker);
 }
@@ -156,7 +222,8 @@ static void on_signal(uv_signal_t *handle, int number)
 static void watch_signals(struct rank *rank)
 {
     static const int numbers[] = {SIGTERM, SIGINT};
-    const bool supervised = island_rank(rank->island) == 0 && getenv("INSPAN_SUPERVISED");
+    const bool supervised =
+        island_rank(rank->island) == 0 && !rank->options.join && getenv("INSPAN_SUPERVISED");
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         uv_signal_init(&rank->loop, &rank->signals[i]);
         rank->signals[i].data = rank;
@@ -165,7 +232,7 @@ static void watch_signals(struct rank *rank)
     }
 }
 
-static void on_offline_stopped(void *hub)
+static void on_offline_stopped(void *hub, bool out_of_time)
 {
     hub_close(hub);
 }
@@ -224,7 +291,7 @@ int main(int argc, char **argv)
         die(&error);
     watch_signals(&rank);
     if (first)
-        start_broker(&rank);
+        start_first(&rank);
     else
         start_worker(&rank, island_link(rank.island, 0));
     uv_run(&rank.loop, UV_RUN_DEFAULT);

@@ -28,6 +28,22 @@ static enum opencl_devices parse_opencl(const char *word)
     refuse(word, "--opencl-devices takes gpu, all or none");
 }
 
+/* Keeps `text`. */
+static void add_pool(struct options *options, char *text)
+{
+    char *equals = strrchr(text, '='), *end = NULL;
+    const unsigned long count = equals ? strtoul(equals + 1, &end, 10) : 0;
+    if (equals == text || count == 0 || count > UINT32_MAX || *end)
+        refuse(text, "--resource takes a name and a count, such as licence=5");
+    *equals = '\0';
+    for (size_t i = 0; i < options->pool_count; i++)
+        if (strcmp(options->pools[i].name, text) == 0)
+            refuse(text, "this resource is named twice");
+    if (options->pool_count == LIMIT_POOLS)
+        refuse(text, "there are too many resources");
+    options->pools[options->pool_count++] = (struct pool_terms){text, (uint32_t)count};
+}
+
 void options_parse(struct options *options, int argc, char **argv)
 {
     *options = (struct options){.silence_ms = DEFAULT_SILENCE_MS};
@@ -45,12 +61,22 @@ void options_parse(struct options *options, int argc, char **argv)
          "the last owner of the directory is gone for certain"},
         {"silence-ms", 0, POPT_ARG_INT | POPT_ARGFLAG_SHOW_DEFAULT, &options->silence_ms, 0,
          "give up a worker that is silent for this long", "N"},
+        {"resource", 0, POPT_ARG_STRING, NULL, 'r',
+         "something that only N packages may use at once", "NAME=N"},
+        {"ends-at", 0, POPT_ARG_LONGLONG, &options->ends_at, 0,
+         "when the allocation ends, in seconds since 1970", "TIME"},
+        {"join", 0, POPT_ARG_NONE, &options->join, 0,
+         "work for the broker that is up in the directory"},
+        {"idle-ms", 0, POPT_ARG_LONGLONG, &options->idle_ms, 0,
+         "with --join: leave after this long without work", "N"},
         {"offline", 0, POPT_ARG_NONE, &options->offline, 0,
          "without MPI, answer one client on standard input from the stores"},
         {"version", 0, POPT_ARG_NONE, &version, 0, "print the version"},
         POPT_AUTOHELP POPT_TABLEEND};
     poptContext context = poptGetContext("inspand", argc, (const char **)argv, table, 0);
-    const int code = poptGetNextOpt(context);
+    int code;
+    while ((code = poptGetNextOpt(context)) == 'r')
+        add_pool(options, poptGetOptArg(context));
     if (code < -1)
         refuse(poptBadOption(context, POPT_BADOPTION_NOALIAS), poptStrerror(code));
     if (poptPeekArg(context))
@@ -62,6 +88,8 @@ void options_parse(struct options *options, int argc, char **argv)
     }
     if (options->silence_ms < LEAST_SILENCE_MS)
         refuse("--silence-ms", "it must be at least 100");
+    if (options->ends_at < 0 || options->idle_ms < 0)
+        refuse("--ends-at, --idle-ms", "they cannot be negative");
     options->opencl = parse_opencl(opencl);
     inspan_error error;
     if (directory_find(directory, options->directory, &error) != 0)

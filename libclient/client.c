@@ -13,7 +13,6 @@
 #include <unistd.h>
 
 #define REDIAL_MS 100
-#define SILENCES_TO_WAIT 4
 #define MOST_STARTS 3 /* a cluster that ends by itself may do so just as it is dialled */
 
 static void dial(inspan_client *client);
@@ -110,16 +109,13 @@ static void on_link_closed(void *user, const inspan_error *cause)
     }
 }
 
-/* Silence is counted in beats, not in time, so a loop that was held up does not blame the broker.
- */
 static void on_beat(uv_timer_t *timer)
 {
     inspan_client *client = timer->data;
     const bool needed = !client->greeted || client->streams || !list_empty(&client->queries);
-    if (!needed || link_pulse(client->link) != client->pulse)
-        client->silent_beats = 0;
-    client->pulse = link_pulse(client->link);
-    if (++client->silent_beats > BEATS_PER_SILENCE) {
+    if (!needed)
+        client->watch.silent_beats = 0;
+    if (watch_beat(&client->watch, client->link) >= BEATS_PER_SILENCE) {
         client->starts = MOST_STARTS;
         on_link_closed(client, &(inspan_error){INSPAN_ENOCLUSTER, "it does not answer"});
     } else if (needed && client->greeted) {
@@ -130,7 +126,7 @@ static void on_beat(uv_timer_t *timer)
 static void start_beating(inspan_client *client)
 {
     const uint64_t beat_ms = client->silence_ms / BEATS_PER_SILENCE + 1;
-    client->silent_beats = 0;
+    client->watch = (struct watch){0};
     uv_timer_start(&client->timer, on_beat, beat_ms, beat_ms);
 }
 

@@ -25,8 +25,8 @@ struct inspan_client {
     bool adopted; /* its one link was given to it */
     unsigned starts;
     uint64_t give_up_ms; /* not 0 while it waits for a lost broker to come back */
-    uint64_t silence_ms, pulse;
-    unsigned silent_beats;
+    uint64_t silence_ms;
+    struct watch watch;
     uv_timer_t timer;
 
     uint64_t last_handle;

@@ -13,6 +13,9 @@ const Wire__Setup *task_terms(const inspan_task *task);
 #define TASK_CHUNK_BYTES (256 * KIB)
 uint32_t task_send_chunk(inspan_task *task, const void *data, size_t size);
 
+/* Sends the results of the batch's earlier packages now. */
+void task_flush(inspan_task *task, inspan_buffer *result);
+
 /* Returns when the broker has confirmed that it still counts on this attempt. If it has given the
  * worker up, this does not return: the executor is ended. */
 void task_confirm(inspan_task *task);

@@ -6,6 +6,7 @@
 #include "transport/digest.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -145,6 +146,9 @@ static int check(const inspan_job *job, inspan_error *error)
                          "the shared data has %zu bytes, and the limit is 1 GiB", job->shared.size);
     if (job->shared.size && !job->shared.data)
         return error_set(error, INSPAN_EINVAL, "`shared` has a size but no data");
+    if ((unsigned)job->warn_signal >= NSIG)
+        return error_set(error, INSPAN_EINVAL, "`warn_signal` is %d, which is no signal",
+                         job->warn_signal);
     if ((unsigned)job->on_error > INSPAN_IGNORE)
         return error_set(error, INSPAN_EINVAL, "`on_error` is %d, which means nothing",
                          (int)job->on_error);
@@ -156,7 +160,9 @@ static int fill(struct draft *draft, const inspan_job *job, inspan_error *error)
     draft->job = *MESSAGE(Job, job, .name = (char *)job->name, .variants = draft->variants,
                           .retries = job->retries, .timeout_ms = job->timeout_ms,
                           .on_error = job->on_error, .priority = job->priority, .total = job->total,
-                          .shared_per_numa = job->shared_per_numa, .take_over = job->take_over);
+                          .shared_per_numa = job->shared_per_numa, .take_over = job->take_over,
+                          .expected_ms = job->expected_ms,
+                          .warn_signal = (uint32_t)job->warn_signal, .warn_ms = job->warn_ms);
     const int code = job->program ? use_other_program(draft, job->program, error)
                                   : use_own_program(draft, error);
     if (code != 0)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #define CRUMBS 32
+#define MOST_FRUITLESS_OPENINGS 10
 
 static void changed(inspan_stream *stream)
 {
@@ -61,6 +62,17 @@ static void finish(inspan_stream *stream, const inspan_error *error)
 /* Opens the job on a link, which need not be its first. */
 static void send_job(inspan_stream *stream)
 {
+    const uint64_t progress = stream->done + stream->failed + stream->processed;
+    stream->fruitless_openings =
+        progress == stream->progress_at_opening ? stream->fruitless_openings + 1 : 1;
+    stream->progress_at_opening = progress;
+    if (stream->fruitless_openings > MOST_FRUITLESS_OPENINGS) {
+        finish(stream, &(inspan_error){
+                           INSPAN_ENOCLUSTER,
+                           "the broker was lost again and again while the job made no progress; "
+                           "the job may be what takes it down (see the cluster's log)"});
+        return;
+    }
     if (job_is_read(stream->spec)) {
         stream->spec->start = stream->sent = stream_floor(stream);
         ranges_clear(&stream->unanswered);

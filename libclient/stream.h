@@ -49,7 +49,9 @@ struct inspan_stream {
     uint64_t answered_bytes, unreported_bytes;
     uint64_t processed;
     uint64_t done, failed; /* of those answered */
-    uint64_t stop_index;   /* with INSPAN_STOP, the lowest that failed */
+    uint64_t progress_at_opening;
+    unsigned fruitless_openings;
+    uint64_t stop_index; /* with INSPAN_STOP, the lowest that failed */
     inspan_error first_failure;
 
     bool ended;    /* no more packages */

@@ -102,3 +102,9 @@ void task_confirm(inspan_task *task)
 {
     ask(task, FRAME(CONFIRM, confirm, MESSAGE(Confirm, confirm)), 0);
 }
+
+void task_flush(inspan_task *task, inspan_buffer *result)
+{
+    buffer_flush(result);
+    link_flush(task->link);
+}

@@ -18,13 +18,18 @@ enum link_reading {
 };
 
 struct link {
+    struct link *trunk; /* for a branch, which has nothing else but `via` */
+    uint32_t via;
+
     struct hub *hub;
     const struct carrier *carrier;
     const struct link_handler *handler;
     void *user;
     bool closed;
-    bool local;   /* the peer is on this host */
-    bool lending; /* and can read this process's memory */
+    bool parting;  /* it is closed, but what is queued is still to be written */
+    bool orphaned; /* the peer has died with memory that its frames name: only its Bye counts */
+    bool local;    /* the peer is on this host */
+    bool lending;  /* and can read this process's memory */
     bool out_of_memory;
     struct loans *loans;
     struct chore flush, repay;

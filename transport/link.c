@@ -76,6 +76,11 @@ static void queue_bytes(struct link *link, const struct slice *bytes)
 static void send_frame(struct link *link, Wire__Frame *frame, const struct slice *slices,
                        size_t count)
 {
+    Wire__Frame whole = *frame;
+    if (link->trunk) {
+        whole.via = link->via;
+        link = link->trunk;
+    }
     if (link->closed || link->out_of_memory)
         return;
     Wire__Attachment attachments[FRAME_ATTACHMENTS], *pointers[FRAME_ATTACHMENTS];
@@ -91,7 +96,6 @@ static void send_frame(struct link *link, Wire__Frame *frame, const struct slice
             attachments[i].memory = &memories[i];
         }
     }
-    Wire__Frame whole = *frame;
     whole.attachments = pointers;
     whole.n_attachments = count;
     loans_repay(link->loans, &whole);
@@ -224,9 +228,19 @@ size_t link_backlog(const struct link *link)
 }
 
 /* Buffers take a little from a link whose peer is dead, but not megabytes. */
-uint64_t link_pulse(const struct link *link)
+unsigned watch_beat(struct watch *watch, const struct link *link)
 {
-    return link->received + link->written / (8 * MIB);
+    const uint64_t pulse = link->received + link->written / (8 * MIB);
+    *watch = (struct watch){pulse, pulse == watch->pulse ? watch->silent_beats + 1 : 0};
+    return watch->silent_beats;
+}
+
+struct link *link_branch(struct link *trunk, uint32_t via)
+{
+    struct link *branch = malloc(sizeof *branch);
+    if (branch)
+        *branch = (struct link){.trunk = trunk, .via = via};
+    return branch;
 }
 
 bool link_shares_memory(const struct link *link)
@@ -242,8 +256,16 @@ void link_close(struct link *link)
     loans_close(link->loans);
     list_remove(&link->flush.node);
     list_remove(&link->repay.node);
-    link_advance(link, link->backlog);
+    if (!link->parting)
+        link_advance(link, link->backlog);
     link->carrier->close(link);
+}
+
+void link_say_bye(struct link *link, int code, const char *message)
+{
+    link_send(link, FRAME(BYE, bye, MESSAGE(Bye, bye, .code = code, .message = (char *)message)));
+    link->parting = true;
+    link_close(link);
 }
 
 void link_fail(struct link *link, const inspan_error *error)

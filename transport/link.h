@@ -43,11 +43,24 @@ void link_drain(struct link *link);
 /* Bytes that are queued and not yet written. */
 size_t link_backlog(const struct link *link);
 
-/* Changes whenever the peer shows a sign of life, also in the middle of a long frame. */
-uint64_t link_pulse(const struct link *link);
+/* Counts the beats since the peer last showed a sign of life, which it does also in the middle of a
+ * long frame. Beats and not time, so that a process that was frozen itself gives nobody up. */
+struct watch {
+    uint64_t pulse;
+    unsigned silent_beats;
+};
+unsigned watch_beat(struct watch *watch, const struct link *link);
+
+/* Something to send on whose frames go over `trunk`, marked with `via`. It receives nothing, and is
+ * freed with free() before the trunk is. NULL if memory has run out. */
+struct link *link_branch(struct link *trunk, uint32_t via);
 
 /* Whether large attachments travel as references. */
 bool link_shares_memory(const struct link *link);
+
+/* Sends the last frame, and closes the link once the peer has read it, or in a second. As for
+ * link_close, no callback follows. For sockets only. */
+void link_say_bye(struct link *link, int code, const char *message);
 
 /* Drops what is queued. No callback follows. Accepts NULL, and may be called from a callback. */
 void link_close(struct link *link);

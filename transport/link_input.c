@@ -27,8 +27,9 @@ static int deliver(struct link *link, inspan_error *error)
 {
     const Wire__Frame__BodyCase kind = link->frame->body_case;
     link->incoming.frame = link->frame;
-    const bool welcome =
-        kind == WIRE__FRAME__BODY__NOT_SET || link->handler->on_frame(link->user, &link->incoming);
+    const bool welcome = kind == WIRE__FRAME__BODY__NOT_SET ||
+                         (link->orphaned && kind != WIRE__FRAME__BODY_BYE) ||
+                         link->handler->on_frame(link->user, &link->incoming);
     link_input_reset(link);
     if (welcome)
         return 0;
@@ -36,12 +37,19 @@ static int deliver(struct link *link, inspan_error *error)
                      protobuf_c_message_descriptor_get_field(&wire__frame__descriptor, kind)->name);
 }
 
-/* The last frames of a peer that has died may name memory that went with it. */
-static int explain_unmapped(inspan_error *error)
+/* The last frames of a peer that has ended may name memory that went with it. */
+static int borrow(struct link *link, const Wire__Attachment *attachment, struct slice *slice,
+                  inspan_error *error)
 {
+    errno = 0;
+    if (link->orphaned || (*slice = loans_borrow(link->loans, attachment)).blob)
+        return 0;
     if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
         return error_system(error, "cannot map the peer's shared memory");
-    return error_set(error, INSPAN_ENOCLUSTER, "its shared memory is gone");
+    link->orphaned = loans_peer_has_gone(link->loans, attachment);
+    return link->orphaned
+               ? 0
+               : error_set(error, INSPAN_EPROTOCOL, "the peer named memory that it does not have");
 }
 
 /* Goes on to the next attachment that follows in the stream, or delivers the frame. */
@@ -57,9 +65,9 @@ static int next_attachment(struct link *link, inspan_error *error)
         if (attachment->size == 0)
             continue;
         if (attachment->memory) {
-            errno = 0;
-            if (!(*slice = loans_borrow(link->loans, attachment)).blob)
-                return explain_unmapped(error);
+            const int code = borrow(link, attachment, slice, error);
+            if (code != 0)
+                return code;
             continue;
         }
         if (!(*slice = hub_alloc(link->hub, attachment->size)).blob)

@@ -122,6 +122,12 @@ struct slice loans_borrow(struct loans *loans, const Wire__Attachment *attachmen
     return slice;
 }
 
+bool loans_peer_has_gone(const struct loans *loans, const Wire__Attachment *attachment)
+{
+    return loans->peer.pid && attachment->memory->pid == loans->peer.pid &&
+           !memory_reachable(attachment->memory);
+}
+
 void loans_repay(struct loans *loans, Wire__Frame *frame)
 {
     frame->released = loans->owed;

@@ -27,5 +27,8 @@ bool loans_take_back(struct loans *loans, uint64_t loan);
 /* `blob` is NULL if the attachment does not lie in the peer's memory. */
 struct slice loans_borrow(struct loans *loans, const Wire__Attachment *attachment);
 
+/* Whether the peer, whose memory could be borrowed once, no longer has the memfd of this loan. */
+bool loans_peer_has_gone(const struct loans *loans, const Wire__Attachment *attachment);
+
 /* Moves the releases that are owed into a frame, which must be packed at once. */
 void loans_repay(struct loans *loans, Wire__Frame *frame);

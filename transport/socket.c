@@ -10,11 +10,13 @@
 
 /* Reads in a row before other links get their turn. */
 #define READS_PER_TURN 16
+#define PARTING_MS 1000
 
 struct socket_link {
     struct link link;
     struct channel channel;
     uv_poll_t poll;
+    uv_timer_t parting;
     int events;
     bool write_failed;
 };
@@ -49,6 +51,8 @@ static void socket_drain(struct link *link)
 }
 
 static void on_poll(uv_poll_t *poll, int status, int events);
+static void hang_up(struct socket_link *socket);
+static void part(struct socket_link *socket);
 
 static void watch(struct socket_link *socket, int events)
 {
@@ -81,6 +85,10 @@ static void socket_flush(struct link *link)
 static void on_poll(uv_poll_t *poll, int status, int events)
 {
     struct socket_link *socket = poll->data;
+    if (socket->link.parting) {
+        (status < 0 ? hang_up : part)(socket);
+        return;
+    }
     if (status < 0) {
         socket_drain(&socket->link);
         link_fail(&socket->link, &(inspan_error){INSPAN_ENOCLUSTER, "the connection was reset"});
@@ -97,15 +105,49 @@ static void on_poll(uv_poll_t *poll, int status, int events)
 static void on_closed(uv_handle_t *handle)
 {
     struct socket_link *socket = handle->data;
+    if (socket->link.parting) {
+        socket->link.parting = false;
+        uv_close((uv_handle_t *)&socket->parting, on_closed);
+        return;
+    }
+    link_advance(&socket->link, socket->link.backlog);
     link_input_reset(&socket->link);
     free(socket);
+}
+
+static void hang_up(struct socket_link *socket)
+{
+    if (uv_is_closing((uv_handle_t *)&socket->poll))
+        return;
+    uv_close((uv_handle_t *)&socket->poll, on_closed);
+    channel_close(&socket->channel);
+}
+
+/* Closing with bytes unread would reset the connection, and take the last frames with it. */
+static void part(struct socket_link *socket)
+{
+    char unwanted[4 * KIB];
+    socket_flush(&socket->link);
+    if (channel_read(&socket->channel, unwanted, sizeof unwanted, NULL) < 0)
+        hang_up(socket);
+}
+
+static void on_parting_overdue(uv_timer_t *timer)
+{
+    hang_up(timer->data);
 }
 
 static void socket_close(struct link *link)
 {
     struct socket_link *socket = socket_of(link);
-    uv_close((uv_handle_t *)&socket->poll, on_closed);
-    channel_close(&socket->channel);
+    if (!link->parting) {
+        hang_up(socket);
+        return;
+    }
+    uv_timer_init(socket->poll.loop, &socket->parting);
+    socket->parting.data = socket;
+    uv_timer_start(&socket->parting, on_parting_overdue, PARTING_MS, 0);
+    socket_flush(link);
 }
 
 int link_open(struct hub *hub, struct channel channel, struct link **link, inspan_error *error)

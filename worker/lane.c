@@ -222,6 +222,8 @@ static bool on_results(struct lane *lane, const struct incoming *incoming)
 
 static void fail_package(struct lane *lane, struct run *run, Wire__Failure *failure)
 {
+    if (lane->stake->warned)
+        return;
     stake_requeue(lane->stake, run_take(run, failure->index));
     range_destroy(run_take(run, failure->index + 1));
     report_failure(lane->stake, failure);
@@ -247,6 +249,8 @@ static bool on_run_done(struct lane *lane, const Wire__Done *done)
     const bool too_large = done->code == 0 && run.range;
     if (done->code == INSPAN_EDEVICE)
         fail_device(lane, done->message);
+    else if (done->code == INSPAN_ESETUP)
+        fail_lane(lane, done->message);
     else if (done->code != 0)
         fail_package(lane, &run,
                      MESSAGE(Failure, failure, .index = run.range->batch.first,
@@ -345,7 +349,8 @@ static void on_ready(void *user, const char *fault)
         MESSAGE(Setup, setup, .variant = stake->variant, .cores = stake->needs.cores,
                 .gpus = (stake->needs.milli_gpus + MILLI - 1) / MILLI,
                 .memory = stake->needs.memory, .timeout_ms = spec->timeout_ms, .job_id = spec->id,
-                .retries = spec->retries, .commands = spec->commands);
+                .retries = spec->retries, .program_digest = spec->program_digest,
+                .commands = spec->commands, .warn_signal = spec->warn_signal);
     executor_send(lane->executor, FRAME(SETUP, setup, setup),
                   &(struct batch){.data = *guest_shared(stake->guest, lane->placement)});
 }

@@ -3,6 +3,7 @@
 
 #include "common/alloc.h"
 
+#include <signal.h>
 #include <stdlib.h>
 
 /* How long the packages of a cancelled job have to end by themselves. */
@@ -125,7 +126,7 @@ static void on_update(struct chore *chore)
 {
     struct stake *stake = CONTAINER_OF(chore, struct stake, update);
     const bool surplus = fit_lanes(stake);
-    if (stake->granted == 0 && stake->queued > 0)
+    if ((stake->granted == 0 || stake->warned) && stake->queued > 0)
         stake_give_back(stake, false);
     if (!surplus && guest_may_print(stake->guest))
         feed_lanes(stake);
@@ -200,4 +201,13 @@ void stake_tick(struct stake *stake, uint64_t now_ns)
         stake_give_back(stake, true);
     else
         worker_tick_by(stake->worker, patience_ns);
+}
+
+void stake_warn(struct stake *stake)
+{
+    stake->warned = true;
+    stake_give_back(stake, false);
+    LIST_EACH (struct lane, lane, &stake->lanes, node)
+        if (lane->run_count > 0)
+            kill(executor_pid(lane->executor), (int)stake->guest->spec->warn_signal);
 }

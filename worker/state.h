@@ -25,8 +25,7 @@ struct worker_rank {
 
     uv_timer_t beat, tick;
     uint64_t tick_ns; /* when it is due, or 0 */
-    uint64_t pulse;
-    unsigned silent_beats;
+    struct watch watch;
 
     bool stopping;
     inspan_error error;
@@ -56,7 +55,8 @@ struct stake {
     uint32_t variant;
     struct needs needs;
     uint32_t granted, serial;
-    bool over; /* the broker has ended it */
+    bool over;   /* the broker has ended it */
+    bool warned; /* that time is running out: no failure counts any more */
     struct list lanes;
     unsigned restarts; /* executors lost outside any package, in a row */
 
@@ -135,6 +135,7 @@ struct stake *stake_find(const struct worker_rank *worker, uint64_t id);
 bool stake_on_grant(struct worker_rank *worker, const Wire__Grant *grant);
 bool stake_on_packages(struct stake *stake, const struct incoming *incoming);
 void stake_changed(struct stake *stake);
+void stake_warn(struct stake *stake);
 void stake_tick(struct stake *stake, uint64_t now_ns);
 
 /* Drops it without a word to the broker. */

@@ -6,9 +6,6 @@
 
 #include <stdlib.h>
 
-/* A cut link may heal, so a worker waits longer for its broker than the broker does for it. */
-#define SILENCES_TO_WAIT 4
-
 static void on_tick(uv_timer_t *timer)
 {
     struct worker_rank *worker = timer->data;
@@ -84,12 +81,11 @@ void worker_rank_stop(struct worker_rank *worker)
 static void on_beat(uv_timer_t *timer)
 {
     struct worker_rank *worker = timer->data;
-    worker->silent_beats = link_pulse(worker->link) == worker->pulse ? worker->silent_beats + 1 : 0;
-    worker->pulse = link_pulse(worker->link);
-    if (worker->silent_beats >= SILENCES_TO_WAIT * BEATS_PER_SILENCE) {
+    const unsigned silent_beats = watch_beat(&worker->watch, worker->link);
+    if (silent_beats >= SILENCES_TO_WAIT * BEATS_PER_SILENCE) {
         error_set(&worker->error, INSPAN_ENOCLUSTER, "the broker has long been silent");
         stop(worker);
-    } else if (worker->silent_beats <= BEATS_PER_SILENCE) {
+    } else if (silent_beats <= BEATS_PER_SILENCE) {
         link_send(worker->link,
                   FRAME(HEARTBEAT, heartbeat, inventory_telemetry(worker->inventory)));
     }
@@ -119,6 +115,13 @@ static void on_print_credit(struct worker_rank *worker, const Wire__PrintCredit 
     worker_update_stakes(worker);
 }
 
+static void on_warn(struct worker_rank *worker, uint64_t job)
+{
+    for (struct stake *stake = worker->stakes; stake; stake = stake->hh.next)
+        if (stake->guest->handle == job)
+            stake_warn(stake);
+}
+
 static void on_confirm(struct worker_rank *worker, Wire__Confirm *confirm)
 {
     struct stake *stake = stake_find(worker, confirm->share);
@@ -142,6 +145,9 @@ static bool on_frame(void *user, const struct incoming *incoming)
     case WIRE__FRAME__BODY_SHARED:
         guest = guest_find(worker, frame->shared->job);
         return guest && guest_on_shared(guest, frame->shared, &incoming->attachments[0]);
+    case WIRE__FRAME__BODY_WARN:
+        on_warn(worker, frame->warn->job);
+        return true;
     case WIRE__FRAME__BODY_FORGET:
         guest_destroy(guest_find(worker, frame->forget->job));
         return true;

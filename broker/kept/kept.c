@@ -286,9 +286,12 @@ static void on_update(struct chore *chore)
     LIST_EACH (struct tenant, tenant, &kept->tenants, node)
         tenant->update(tenant);
     const bool quiet = !kept->order && kept->writes == 0;
-    if (quiet && kept->error.code == 0 && kept->vault->broker->phase >= BROKER_DRAINING)
-        kept_halt(kept, &(inspan_error){INSPAN_ESTOPPED, "the cluster was stopped before the job's "
-                                                         "end; run it again to resume"});
+    if (quiet && kept->error.code == 0 && kept->vault->broker->phase >= BROKER_DRAINING) {
+        inspan_error error;
+        error_set(&error, INSPAN_ESTOPPED, "%s; run it again to resume",
+                  broker_why_stopped(kept->vault->broker));
+        kept_halt(kept, &error);
+    }
     if (quiet && kept->reads == 0 && list_empty(&kept->tenants) && list_empty(&kept->parents) &&
         (kept->error.code != 0 || !kept_is_running(kept)))
         unload(kept);

@@ -178,6 +178,14 @@ typedef struct inspan_job {
     const char *const *program;
     /* Use a named job's store although its last owner, on another host, cannot be proved gone. */
     bool take_over;
+
+    /* Where an allocation has a time limit, a package starts only if it can finish, judged by this
+     * or by what has been measured. */
+    uint64_t expected_ms;
+    /* Executors that are working get this signal `warn_ms` before time is up, so that `work` can
+     * save its state and fail. That is not held against the package: a later run takes it up. */
+    int warn_signal;
+    uint64_t warn_ms;
 } inspan_job;
 
 /* Runs a job, on a cluster that is started for it if none is up. Calls `build`, `process`, `failed`
