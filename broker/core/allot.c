@@ -59,6 +59,21 @@ static bool has_idled(const struct scheduler *scheduler, const struct share *sha
                IDLE_GRACE_NS + 2 * share->variant->startup_ns;
 }
 
+/* A job's surplus counts once on a worker: for its shares with devices, then for the oldest. */
+static uint64_t cores_yielded_before(const struct share *share)
+{
+    const uint32_t milli_gpus = share->variant->needs.milli_gpus;
+    uint64_t cores = 0;
+    LIST_EACH (struct share, other, &share->worker->shares, in_worker) {
+        const struct needs *needs = &other->variant->needs;
+        const bool before = needs->milli_gpus != milli_gpus ? needs->milli_gpus > milli_gpus
+                                                            : other->id < share->id;
+        if (other->job == share->job && before)
+            cores += (uint64_t)share_placed(other) * needs->cores;
+    }
+    return cores;
+}
+
 /* How many of a share's lanes would have to give way to a bid. */
 static uint64_t lanes_yielded(const struct scheduler *scheduler, const struct share *share,
                               struct bid bid)
@@ -78,7 +93,7 @@ static uint64_t lanes_yielded(const struct scheduler *scheduler, const struct sh
     const uint64_t turn_ns = TURN_NS + 20 * share->variant->startup_ns;
     if (bid.job->cores == 0 && share->ready > 0 && scheduler->now_ns - share->granted_ns >= turn_ns)
         return share->lanes;
-    const uint64_t even = bid.job->cores + bid.variant->needs.cores;
+    const uint64_t even = bid.job->cores + bid.variant->needs.cores + cores_yielded_before(share);
     const uint64_t surplus = (holder->cores - MIN(holder->cores, even)) / needs->cores;
     return MAX(idle, MIN(surplus, share->lanes));
 }
