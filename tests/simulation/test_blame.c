@@ -75,6 +75,21 @@ static void a_node_that_breaks_in_mid_job_wrongs_at_most_two_packages(void **sta
     }
 }
 
+static void a_trial_runs_although_later_results_fill_the_window(void **state)
+{
+    for (uint64_t seed = 0; seed < CASES; seed++) {
+        struct sim *sim = sim_create("trial in a full window", seed);
+        sim_add_workers(sim, 1, (struct worker_plan){.cores = 4, .broken = true});
+        sim_add_workers(sim, 2, four_cores);
+        struct job_plan plan = some_job(sim);
+        plan.result_bytes = 8 * MIB;
+        plan.failing = 2 + seed % 8;
+        sim_add_job(sim, plan);
+        sim_finish(sim);
+        sim_destroy(sim);
+    }
+}
+
 static uint64_t count_doomed(const struct job_plan *plan, uint64_t *first)
 {
     uint64_t count = 0;
@@ -179,6 +194,7 @@ int main(void)
         cmocka_unit_test(setup_that_fails_everywhere_fails_the_job_at_once),
         cmocka_unit_test(a_bad_node_is_set_aside_and_the_job_succeeds),
         cmocka_unit_test(a_node_that_breaks_in_mid_job_wrongs_at_most_two_packages),
+        cmocka_unit_test(a_trial_runs_although_later_results_fill_the_window),
         cmocka_unit_test(packages_that_fail_anywhere_cost_no_node_its_place),
         cmocka_unit_test(stop_hands_out_no_more_after_a_failure),
         cmocka_unit_test(only_the_package_that_takes_its_worker_down_is_failed),

@@ -176,6 +176,8 @@ static void any_seed_keeps_the_invariants(void **state)
 {
     for (uint64_t seed = first_seed; seed < first_seed + seed_count; seed++)
         run_seed(seed);
+    if (first_seed == 0 && seed_count == SEEDS)
+        run_seed(25230); /* a large need against a job with two shares on one worker */
 }
 
 int main(int argc, char **argv)
