@@ -1,6 +1,7 @@
 /* Scripts, run by real shells: a value arrives unchanged wherever its placeholder stands. */
 #include "tests/unit/command_fixture.h"
 
+#include "common/alloc.h"
 #include "common/spawn.h"
 #include "common/util.h"
 
@@ -16,8 +17,8 @@ static bool prints(const char *shell, char *const *arguments, struct strings *va
 {
     int ends[2];
     assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
-    strings_add(variables, strdup("PATH=/usr/bin:/bin"));
-    strings_add(variables, strdup("LC_ALL=C.UTF-8"));
+    strings_add(variables, must_strdup("PATH=/usr/bin:/bin"));
+    strings_add(variables, must_strdup("LC_ALL=C.UTF-8"));
     pid_t child;
     const struct spawn spawn = {shell, arguments, variables->items, .fds = {0, ends[1], ends[1]}};
     assert_int_equal(spawn_child(&spawn, &child, NULL), 0);

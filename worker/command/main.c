@@ -23,7 +23,7 @@ static void close_den(void)
 
 static void tear_down(inspan_task *task, void *state)
 {
-    warden_set_limits(0, 0);
+    warden_set_limits((struct limits){0});
     warden_lock();
     close_den();
     warden_unlock();
@@ -65,7 +65,8 @@ static int set_up(inspan_task *task, void **state)
         tear_down(task, NULL);
         return inspan_fail(task, "%s", error.message);
     }
-    warden_set_limits(task_terms(task)->timeout_ms, task_terms(task)->memory);
+    const Wire__Setup *terms = task_terms(task);
+    warden_set_limits((struct limits){terms->timeout_ms, terms->memory, (int)terms->warn_signal});
     *state = &runner;
     return 0;
 }

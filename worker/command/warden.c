@@ -31,6 +31,7 @@ static struct {
     sigset_t signals;
     void (*tidy)(void);
     uint64_t timeout_ns, memory;
+    int warning;
     struct family family;
 
     pid_t command; /* 0 while none runs */
@@ -148,6 +149,20 @@ static uint64_t nap_ns(uint64_t now_ns)
     return wake_ns - now_ns;
 }
 
+/* Other signals are dropped: a scheduler may send its own warnings to every process of a job. */
+static void on_signal(const siginfo_t *info)
+{
+    const int signal = info->si_signo;
+    warden_lock();
+    const bool warns = signal == warden.warning && info->si_pid != getpid() &&
+                       (signal != SIGTERM || info->si_code == SI_QUEUE);
+    if (warns && warden.command && !has_exited(warden.command))
+        kill(warden.command, signal);
+    warden_unlock();
+    if (!warns && (signal == SIGTERM || signal == SIGINT || signal == SIGHUP))
+        die_of(signal);
+}
+
 static void *keep_watch(void *unused)
 {
     for (;;) {
@@ -161,25 +176,20 @@ static void *keep_watch(void *unused)
         const uint64_t ns = nap_ns(now_ns);
         warden_unlock();
         const struct timespec nap = {(time_t)(ns / SECOND_NS), (long)(ns % SECOND_NS)};
-        const int signal = sigtimedwait(&warden.signals, NULL, &nap);
-        if (signal > 0 && signal != WAKE_SIGNAL)
-            die_of(signal);
+        siginfo_t info;
+        if (sigtimedwait(&warden.signals, &info, &nap) > 0)
+            on_signal(&info);
     }
     return NULL;
 }
 
 int warden_start(void (*tidy)(void), inspan_error *error)
 {
-    static const int signals[] = {SIGTERM, SIGINT, SIGHUP, WAKE_SIGNAL};
-    sigemptyset(&warden.signals);
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaddset(&warden.signals, signals[i]);
-    /* The others include the warnings that a scheduler sends to every process of a job. */
-    sigset_t all;
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV);
-    sigdelset(&all, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &all, NULL);
+    sigfillset(&warden.signals);
+    sigdelset(&warden.signals, SIGSEGV);
+    sigdelset(&warden.signals, SIGBUS);
+    pthread_sigmask(SIG_SETMASK, &warden.signals, NULL);
+    sigdelset(&warden.signals, SIGCHLD);
     warden.tidy = tidy;
     if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 || atexit(stop) != 0 ||
         (errno = pthread_create(&warden.thread, NULL, keep_watch, NULL)) != 0)
@@ -187,11 +197,12 @@ int warden_start(void (*tidy)(void), inspan_error *error)
     return 0;
 }
 
-void warden_set_limits(uint64_t timeout_ms, uint64_t memory)
+void warden_set_limits(struct limits limits)
 {
     warden_lock();
-    warden.timeout_ns = MIN(timeout_ms, NEVER / 4 / MS_NS) * MS_NS;
-    warden.memory = memory;
+    warden.timeout_ns = MIN(limits.timeout_ms, NEVER / 4 / MS_NS) * MS_NS;
+    warden.memory = limits.memory;
+    warden.warning = limits.warning;
     warden_unlock();
     pthread_kill(warden.thread, WAKE_SIGNAL);
 }

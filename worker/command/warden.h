@@ -14,8 +14,15 @@
  * `tidy` is called once, last of all, with the lock held. */
 int warden_start(void (*tidy)(void), inspan_error *error);
 
-/* For the commands to come; zero is no limit. */
-void warden_set_limits(uint64_t timeout_ms, uint64_t memory);
+/* Zero is none. */
+struct limits {
+    uint64_t timeout_ms, memory;
+    /* Passed on to the command's first process. SIGTERM is that only if it comes by sigqueue. */
+    int warning;
+};
+
+/* For the commands to come. */
+void warden_set_limits(struct limits limits);
 
 /* Held around whatever makes something that stopping must undo, and it nests. Once the executor is
  * stopping, taking it never returns. */
