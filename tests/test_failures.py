@@ -47,8 +47,8 @@ def test_a_failure_is_that_packages_alone(stream, any_cluster, action):
         assert (failure["cause"], failure["attempts"]) == (cause, 1)
         assert failure["host"] in hosts
         assert re.search(message, failure["message"])
-    first = summary["failures"][0]
-    assert f"package 0 failed on {first['host']}: {first['message']}" in summary["message"]
+    told = "3 packages failed; package {index} failed on {host}: {message}"
+    assert summary["message"] in [told.format(**failure) for failure in summary["failures"]]
     (job,) = any_cluster.status()["jobs"]
     assert (job["state"], job["done"], job["failed"]) == ("failed", count - 3, 3)
     assert job["set_aside"] == []

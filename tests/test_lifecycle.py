@@ -196,13 +196,14 @@ def test_jobs_leave_no_descriptors_behind(stream, cluster):
     status = up.status()
     ranks = status["broker"]["pid"], status["workers"][0]["pid"]
 
-    def run_and_count(times):
-        for _ in range(times):
-            stream.run("work,index=2,segfault", count=4, size=2**20, shared_size=2**20, status=1)
+    def count():
         return sum(len(list(Path(f"/proc/{pid}/fd").iterdir())) for pid in ranks)
 
-    before = run_and_count(3)
-    assert run_and_count(30) < before + 15
+    before = count()
+    for _ in range(30):
+        stream.run("work,index=2,segfault", count=4, size=2**20, shared_size=2**20, status=1)
+    # Idle shared memory is kept open for a few seconds.
+    wait_until(lambda: count() < before + 15, "descriptors to be closed")
 
 
 # ---- Again and again ----
