@@ -11,11 +11,6 @@
 #include <hwloc.h>
 #include <stdbool.h>
 
-/* Keeps hwloc, in this process and in its children, from loading GPU drivers and calling X servers:
- * either can crash or hang, and MPI_Init asks for both. It sets variables that are not set yet, so
- * call it before MPI or any thread starts. */
-void locality_avoid_drivers(void);
-
 /* Reads the whole machine, with the CPUs that this process may not use, so that every process of a
  * node numbers its objects alike. PCI devices cost time, and are read only on request. */
 int locality_load(hwloc_topology_t *topology, bool with_pci, inspan_error *error);

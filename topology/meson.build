@@ -4,6 +4,7 @@ topology = declare_dependency(
     'topology',
     'locality.c',
     'network.c',
+    'plugins.c',
     dependencies: [common, hwloc],
     kwargs: internal,
   ),

@@ -72,15 +72,19 @@ static bool seen_by_another_platform(const struct search *search, const struct p
     return false;
 }
 
+/* The start of a UUID is enough. */
+static bool names_uuid(const char *id, const char *uuid)
+{
+    return strncmp(id, "GPU-", 4) == 0 && id[4] && strstr(uuid, id + 4) == uuid;
+}
+
 /* The id of a platform's device, number `position` of `shown`; NULL if it is not allowed. */
 static const char *allowed_id(const struct id_list *allowed, const struct probed_device *device,
                               unsigned position, unsigned shown)
 {
-    for (unsigned i = 0; i < allowed->count; i++) {
-        const char *id = allowed->ids[i];
-        if (strncmp(id, "GPU-", 4) == 0 && id[4] && !strncmp(id + 4, device->uuid, strlen(id + 4)))
-            return id;
-    }
+    for (unsigned i = 0; i < allowed->count; i++)
+        if (names_uuid(allowed->ids[i], device->uuid))
+            return allowed->ids[i];
     if (shown <= allowed->count && device->native)
         return allowed->ids[position];
     /* This driver ignores the variable, and shows the devices under their own numbers. */

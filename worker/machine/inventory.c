@@ -1,6 +1,7 @@
 #include "common/alloc.h"
 #include "common/error.h"
 #include "topology/locality.h"
+#include "topology/plugins.h"
 #include "worker/machine/machine.h"
 
 #include <stdlib.h>
@@ -9,7 +10,7 @@ struct inventory *inventory_begin(enum opencl_devices opencl)
 {
     struct inventory *inventory = must_alloc(1, sizeof *inventory);
     inventory->wanted = opencl;
-    locality_avoid_drivers();
+    plugins_avoid();
     visibility_read(&inventory->visibility);
     probe_start(&inventory->probe, opencl, &inventory->visibility);
     return inventory;

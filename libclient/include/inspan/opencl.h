@@ -272,6 +272,7 @@ static inline int inspan_opencl_fail_build_(inspan_task *task, cl_program progra
 static inline int inspan_opencl_build(inspan_task *task, const char *source, const char *options,
                                       const char *name, cl_kernel *kernel)
 {
+    *kernel = NULL;
     inspan_opencl opencl;
     int code = inspan_opencl_get(task, &opencl);
     if (code)
