@@ -216,6 +216,8 @@ int broker_open(struct hub *hub, const struct broker_options *options, struct br
     broker->started_ns = clock_now_ns();
     broker->incarnation = incarnation / 2;
     broker->scheduler = scheduler_create(broker->incarnation);
+    for (size_t i = 0; i < options->pool_count; i++)
+        scheduler_add_pool(broker->scheduler, options->pools[i].count);
     broker->decide.run = on_decide;
     broker->history = must(json_array());
     list_init(&broker->connections);

@@ -58,6 +58,8 @@ static void on_advert(struct member *member, const Wire__Advert *advert)
                                  {.cores = advert->cores, .memory = advert->memory},
                                  groups,
                                  advert->n_groups};
+    terms.follower = member->follower;
+    terms.ends_ns = member->ends_ns;
     for (size_t i = 0; i < advert->n_devices; i++)
         terms.resources.milli_gpus += advert->devices[i]->fault[0] ? 0 : MILLI;
     broker_step(member->broker,
@@ -89,6 +91,7 @@ static bool on_results(struct member *member, const struct incoming *incoming)
 static bool on_share_frame(struct member *member, const Wire__Frame *frame)
 {
     struct event event;
+    struct batch details = {0};
     if (frame->body_case == WIRE__FRAME__BODY_LANES) {
         const Wire__Lanes *lanes = frame->lanes;
         event = (struct event){
@@ -96,9 +99,14 @@ static bool on_share_frame(struct member *member, const Wire__Frame *frame)
             .lanes = {lanes->serial, lanes->held, lanes->ready, lanes->most, lanes->startup_ns}};
     } else if (frame->body_case == WIRE__FRAME__BODY_FAILURE) {
         const Wire__Failure *failure = frame->failure;
-        event = (struct event){
-            EVENT_FAILURE,           .share = failure->share,     .index = failure->index,
-            .cause = failure->cause, .message = failure->message, .killed = failure->killed};
+        details.data = slice_copy(failure->detail.data, failure->detail.len);
+        event = (struct event){EVENT_FAILURE,
+                               .share = failure->share,
+                               .index = failure->index,
+                               .cause = failure->cause,
+                               .message = failure->message,
+                               .batch = &details,
+                               .killed = failure->killed};
     } else if (frame->body_case == WIRE__FRAME__BODY_RETURNED) {
         const Wire__Returned *returned = frame->returned;
         event = (struct event){EVENT_RETURNED, .share = returned->share, .index = returned->first,
@@ -108,6 +116,7 @@ static bool on_share_frame(struct member *member, const Wire__Frame *frame)
     }
     event.worker = member->id;
     broker_step(member->broker, event);
+    batch_release(&details);
     return true;
 }
 
@@ -173,7 +182,7 @@ static void find_neighbour(struct member *member)
     }
     for (uint32_t id = member->id; id-- > 0 && !member->has_neighbour;)
         if (broker->members[id]->node == member->node)
-            member->has_neighbour = broker->members[id]->has_neighbour = true;
+            member->follower = member->has_neighbour = broker->members[id]->has_neighbour = true;
 }
 
 struct member *member_create(struct broker *broker, struct link *link, int rank, uint32_t node,

@@ -28,11 +28,61 @@ bool order_spec_valid(const Wire__Job *spec, const struct slice *shared)
         (spec->name[0] && !job_name_valid(spec->name)))
         return false;
     for (size_t v = 0; v < spec->n_variants; v++) {
-        const struct needs needs = needs_from_wire(spec->variants[v]);
+        const struct needs needs = job_needs(spec, v);
         if (!needs_valid(&needs))
             return false;
     }
     return true;
+}
+
+/* Returns a resource that the cluster does not have, or NULL. */
+static const char *find_pools(const struct broker_options *options, const Wire__Job *spec,
+                              uint64_t *pools)
+{
+    for (size_t i = 0; i < spec->n_uses; i++) {
+        size_t pool = 0;
+        while (pool < options->pool_count && strcmp(options->pools[pool].name, spec->uses[i]) != 0)
+            pool++;
+        if (pool == options->pool_count)
+            return spec->uses[i];
+        *pools |= UINT64_C(1) << pool;
+    }
+    return NULL;
+}
+
+/* No package starts after the warning, which may come a beat early. */
+static uint64_t expected_ns(const struct broker *broker, const Wire__Job *spec)
+{
+    const uint64_t beat_ms = broker->options.silence_ms / BEATS_PER_SILENCE + 1;
+    const uint64_t warn_ms = spec->warn_signal ? MIN(spec->warn_ms, UINT32_MAX) + beat_ms : 0;
+    return MAX(MIN(spec->expected_ms, UINT64_MAX / 4 / MS_NS), warn_ms) * MS_NS;
+}
+
+static void open_job(struct order *order)
+{
+    struct broker *broker = order->broker;
+    const Wire__Job *spec = order->spec;
+    struct job_terms terms = {.variant_count = (unsigned)spec->n_variants,
+                              .retries = spec->retries,
+                              .on_error = (enum on_error)spec->on_error,
+                              .priority = spec->priority,
+                              .most_lanes = spec->limit,
+                              .expected_ns = expected_ns(broker, spec),
+                              .awaits_workers = broker->elastic,
+                              .awaits_time = broker->elastic || spec->detached};
+    for (size_t v = 0; v < spec->n_variants; v++)
+        terms.variants[v] = job_needs(spec, v);
+    const char *unknown = find_pools(&broker->options, spec, &terms.pools);
+    broker_step(broker,
+                (struct event){EVENT_JOB_OPENED, .job = order->handle, .job_terms = &terms});
+    if (unknown) {
+        char *message =
+            must_format("the job uses '%s', which this cluster does not count: start it with "
+                        "`inspan up --resource %s=N`",
+                        unknown, unknown);
+        order_abort(order, INSPAN_ENOFIT, message);
+        free(message);
+    }
 }
 
 struct order *order_create(struct broker *broker, const Wire__Job *spec, const struct slice *shared,
@@ -52,14 +102,7 @@ struct order *order_create(struct broker *broker, const Wire__Job *spec, const s
     if (spec->reopened)
         status_forget(broker, spec->id.data);
 
-    struct job_terms terms = {.variant_count = (unsigned)spec->n_variants,
-                              .retries = spec->retries,
-                              .on_error = (enum on_error)spec->on_error,
-                              .priority = spec->priority};
-    for (size_t v = 0; v < spec->n_variants; v++)
-        terms.variants[v] = needs_from_wire(spec->variants[v]);
-    broker_step(broker,
-                (struct event){EVENT_JOB_OPENED, .job = order->handle, .job_terms = &terms});
+    open_job(order);
     return order;
 }
 
@@ -221,12 +264,13 @@ void order_act(struct order *order, const struct action *action)
         order->handler->on_results(order->owner, &action->batch);
         break;
     case ACTION_FAILURE:
-        order->handler->on_failure(order->owner,
-                                   MESSAGE(Failure, failure, .index = action->failure.index,
-                                           .cause = action->failure.cause,
-                                           .attempts = action->failure.attempts,
-                                           .host = (char *)member_host(members[action->worker]),
-                                           .message = action->message));
+        order->handler->on_failure(
+            order->owner,
+            MESSAGE(Failure, failure, .index = action->failure.index,
+                    .cause = action->failure.cause, .attempts = action->failure.attempts,
+                    .host = (char *)member_host(members[action->worker]),
+                    .message = action->message,
+                    .detail = {action->batch.data.size, action->batch.data.data}));
         break;
     case ACTION_NOTICE:
         warn(order, members[action->worker], action->message);

@@ -66,6 +66,7 @@ struct member {
     const struct annex *annex; /* NULL for the broker's own island */
     uint64_t ends_ns;          /* when its work must be over, or 0 */
     bool has_neighbour;        /* another worker shares its node */
+    bool follower;             /* and that one came first */
     enum member_state state;
     uint64_t incarnation;
     struct watch watch;

@@ -2,7 +2,6 @@
 #include "broker/order.h"
 
 #include "broker/annex.h"
-#include "broker/core/internal.h"
 #include "common/text.h"
 
 #include <stdio.h>
@@ -81,13 +80,22 @@ static const char *waiting_for(const struct order *order, const struct job *job)
         return "its client to read results";
     if (!list_empty(&job->shares))
         return "its program to start";
-    for (uint32_t id = 0; id < broker->member_count; id++)
-        for (unsigned v = 0; v < job->variant_count && broker->members[id]->state == MEMBER_UP; v++)
-            if (worker_capacity(broker->scheduler->workers[id], &job->variants[v].needs) > 0)
-                return job->variants[v].needs.milli_gpus
-                           ? "a GPU that other jobs are using"
-                           : "cores or memory that other jobs are using";
-    return "a worker that meets its needs";
+    if (quota_room(broker->scheduler, job) == 0)
+        return "a resource that other jobs are using";
+    const char *reason = "a worker that meets its needs";
+    for (uint32_t id = 0; id < broker->member_count; id++) {
+        const struct worker *worker = member_worker(broker->members[id]);
+        for (const struct variant *variant = job->variants;
+             variant < job->variants + job->variant_count && worker && worker->up; variant++) {
+            if (worker_capacity(worker, &variant->needs) == 0)
+                continue;
+            if (worker_has_time(broker->scheduler, worker, job, variant, 1))
+                return variant->needs.milli_gpus ? "a GPU that other jobs are using"
+                                                 : "cores or memory that other jobs are using";
+            reason = "a worker whose allocation has time left for a package";
+        }
+    }
+    return reason;
 }
 
 static json_t *variants_of(const struct job *job, uint64_t *lanes)

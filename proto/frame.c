@@ -36,15 +36,18 @@ void message_free(void *message)
     protobuf_c_message_free_unpacked(message, NULL);
 }
 
-struct needs needs_from_wire(const Wire__Needs *needs)
+struct needs job_needs(const Wire__Job *job, size_t variant)
 {
-    return (struct needs){needs->cores, needs->milli_gpus, needs->memory,
-                          (enum level)MIN(needs->within, LEVEL_COUNT)};
+    const Wire__Needs *needs = job->variants[variant];
+    return (struct needs){job->per_node ? 0 : needs->cores, needs->milli_gpus, needs->memory,
+                          job->per_node ? LEVEL_NODE : (enum level)MIN(needs->within, LEVEL_COUNT),
+                          job->per_node};
 }
 
 bool needs_valid(const struct needs *needs)
 {
-    return needs->cores > 0 && needs->within < LEVEL_COUNT &&
+    return (needs->cores > 0 || needs->per_node > 0) && needs->per_node <= LIMIT_PER_NODE &&
+           needs->within < LEVEL_COUNT &&
            (needs->milli_gpus < MILLI || needs->milli_gpus % MILLI == 0);
 }
 

@@ -39,7 +39,7 @@ void *message_copy(const ProtobufCMessage *message);
 /* Frees a message that was unpacked or copied. Accepts NULL. */
 void message_free(void *message);
 
-struct needs needs_from_wire(const Wire__Needs *needs);
+struct needs job_needs(const Wire__Job *job, size_t variant);
 bool needs_valid(const struct needs *needs);
 bool job_name_valid(const char *name);
 

@@ -25,6 +25,7 @@
 #define LIMIT_COMMANDS                                                                             \
     (UINT64_C(1) << (63 - CHUNK_NUMBER_BITS)) /* packages in a job of commands                     \
                                                */
+#define LIMIT_PER_NODE 16384                  /* lanes that a job may ask a node to hold */
 #define LIMIT_POOLS 64                        /* resources that a cluster counts */
 #define LIMIT_USES 8                          /* resources that a job names */
 

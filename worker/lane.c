@@ -346,7 +346,7 @@ static void on_ready(void *user, const char *fault)
     lane->state = LANE_SETTING_UP;
     const Wire__Job *spec = stake->guest->spec;
     Wire__Setup *setup =
-        MESSAGE(Setup, setup, .variant = stake->variant, .cores = stake->needs.cores,
+        MESSAGE(Setup, setup, .variant = stake->variant, .cores = MAX(stake->needs.cores, 1),
                 .gpus = (stake->needs.milli_gpus + MILLI - 1) / MILLI,
                 .memory = stake->needs.memory, .timeout_ms = spec->timeout_ms, .job_id = spec->id,
                 .retries = spec->retries, .program_digest = spec->program_digest,

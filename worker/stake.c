@@ -144,7 +144,7 @@ static struct stake *stake_create(struct guest *guest, const Wire__Grant *grant)
     stake->worker = guest->worker;
     stake->guest = guest;
     stake->variant = grant->variant;
-    stake->needs = needs_from_wire(guest->spec->variants[grant->variant]);
+    stake->needs = job_needs(guest->spec, grant->variant);
     stake->update.run = on_update;
     list_init(&stake->lanes);
     list_init(&stake->queue);

@@ -9,10 +9,6 @@
 
 #include <stdlib.h>
 
-/* Both grow with what it costs to start a lane again. */
-#define IDLE_GRACE_NS (10 * MS_NS)
-#define TURN_NS (200 * MS_NS)
-
 struct bid {
     struct job *job;
     struct variant *variant;
@@ -24,7 +20,7 @@ struct promise {
 };
 
 /* How many more lanes of this kind would have work at once. */
-static uint64_t lanes_wanted(const struct job *job, const struct variant *variant)
+static uint64_t lanes_demanded(const struct job *job, const struct variant *variant)
 {
     if (job->state != JOB_RUNNING)
         return 0;
@@ -36,6 +32,13 @@ static uint64_t lanes_wanted(const struct job *job, const struct variant *varian
         if (!pace_faster(variant, &job->variants[v]))
             wanted -= MIN(wanted, job->variants[v].vacant);
     return wanted;
+}
+
+static uint64_t lanes_wanted(const struct scheduler *scheduler, const struct job *job,
+                             const struct variant *variant)
+{
+    const uint64_t demanded = lanes_demanded(job, variant);
+    return demanded ? MIN(demanded, quota_room(scheduler, job)) : 0;
 }
 
 static bool deserves_more(struct bid a, struct bid b)
@@ -50,13 +53,6 @@ static bool deserves_more(struct bid a, struct bid b)
 static uint32_t idle_lanes(const struct share *share)
 {
     return share_active(share) - (uint32_t)MIN(share_active(share), share->batches);
-}
-
-static bool has_idled(const struct scheduler *scheduler, const struct share *share)
-{
-    return list_linked(&share->in_idle) && job_runnable(share->job) == 0 &&
-           scheduler->now_ns - share->idle_since_ns >=
-               IDLE_GRACE_NS + 2 * share->variant->startup_ns;
 }
 
 /* A job's surplus counts once on a worker: for its shares with devices, then for the oldest. */
@@ -82,7 +78,7 @@ static uint64_t lanes_yielded(const struct scheduler *scheduler, const struct sh
     const struct needs *needs = &share->variant->needs;
     if (share->variant == bid.variant || share == share->worker->isolator)
         return 0;
-    const uint64_t idle = has_idled(scheduler, share) ? idle_lanes(share) : 0;
+    const uint64_t idle = share_has_idled(scheduler, share) ? idle_lanes(share) : 0;
     if (holder == bid.job) {
         const bool upgrade = bid.variant->needs.milli_gpus && !needs->milli_gpus &&
                              pace_faster(bid.variant, share->variant);
@@ -90,11 +86,10 @@ static uint64_t lanes_yielded(const struct scheduler *scheduler, const struct sh
     }
     if (holder->priority != bid.job->priority)
         return holder->priority < bid.job->priority ? share->lanes : idle;
-    const uint64_t turn_ns = TURN_NS + 20 * share->variant->startup_ns;
-    if (bid.job->cores == 0 && share->ready > 0 && scheduler->now_ns - share->granted_ns >= turn_ns)
+    if (bid.job->cores == 0 && share_has_had_turn(scheduler, share))
         return share->lanes;
     const uint64_t even = bid.job->cores + bid.variant->needs.cores + cores_yielded_before(share);
-    const uint64_t surplus = (holder->cores - MIN(holder->cores, even)) / needs->cores;
+    const uint64_t surplus = (holder->cores - MIN(holder->cores, even)) / MAX(needs->cores, 1);
     return MAX(idle, MIN(surplus, share->lanes));
 }
 
@@ -114,9 +109,10 @@ static bool is_possible(const struct deal *deal, struct bid bid)
     uint64_t lanes = own ? own->lanes : 0;
     LIST_EACH (struct promise, promise, &deal->worker->promises, node)
         lanes += promise->bid.variant == bid.variant;
-    const uint64_t wanted = lanes_wanted(bid.job, bid.variant);
+    const uint64_t wanted = lanes_wanted(deal->scheduler, bid.job, bid.variant);
     if (wanted == 0 || lanes >= worker_capacity(deal->worker, needs) ||
-        lanes >= faults_cap(bid.job, deal->worker, bid.variant))
+        lanes >= faults_cap(bid.job, deal->worker, bid.variant) ||
+        !worker_has_time(deal->scheduler, deal->worker, bid.job, bid.variant, 1))
         return false;
     if ((own && own->unplaced > 0) || (deal->stuck.job && !deserves_more(bid, deal->stuck)))
         return false;
@@ -159,14 +155,14 @@ static bool frees_what_is_short(const struct deal *deal, const struct needs *fre
 {
     if (deal->coming.milli_gpus < needs->milli_gpus)
         return freed->milli_gpus > 0;
-    return deal->coming.memory >= needs->memory || freed->memory > 0;
+    return deal->coming.memory < needs->memory ? freed->memory > 0 : freed->cores > 0;
 }
 
 static bool is_better_victim(const struct scheduler *scheduler, const struct share *a,
                              const struct share *b)
 {
-    if (has_idled(scheduler, a) != has_idled(scheduler, b))
-        return has_idled(scheduler, a);
+    if (share_has_idled(scheduler, a) != share_has_idled(scheduler, b))
+        return share_has_idled(scheduler, a);
     if (a->job->priority != b->job->priority)
         return a->job->priority < b->job->priority;
     return a->job->cores > b->job->cores;
@@ -177,9 +173,7 @@ static bool take_lane(struct deal *deal, struct bid bid)
 {
     struct share *victim = NULL;
     LIST_EACH (struct share, share, &deal->worker->shares, in_worker) {
-        const bool soon = share->batches < share->lanes ||
-                          (pace_depth(share->job, share->variant) > 1 && !share->stalled);
-        if (soon && lanes_yielded(deal->scheduler, share, bid) > 0 &&
+        if (share_frees_soon(share) && lanes_yielded(deal->scheduler, share, bid) > 0 &&
             frees_what_is_short(deal, &share->variant->needs, &bid.variant->needs) &&
             (!victim || is_better_victim(deal->scheduler, share, victim)))
             victim = share;
@@ -205,7 +199,7 @@ static bool make_room(struct deal *deal, struct bid bid)
 static void gather_scraps(struct deal *deal, struct share *share)
 {
     const struct bid bid = {share->job, share->variant};
-    if (lanes_wanted(bid.job, bid.variant) == 0) {
+    if (lanes_demanded(bid.job, bid.variant) == 0) {
         resize(deal->scheduler, share, share_placed(share));
         return;
     }
@@ -284,34 +278,49 @@ void allot_worker(struct scheduler *scheduler, struct worker *worker)
     }
 }
 
-static bool wants_lanes(const struct job *job)
+static bool wants_lanes(const struct scheduler *scheduler, const struct job *job)
 {
     for (unsigned v = 0; v < job->variant_count; v++)
-        if (lanes_wanted(job, &job->variants[v]) > 0)
+        if (lanes_wanted(scheduler, job, &job->variants[v]) > 0)
             return true;
     return false;
+}
+
+/* Lanes that own no cores fit on workers that have none free. */
+static void look_for_room(struct scheduler *scheduler, const struct job *job)
+{
+    if (job->variants[0].needs.per_node) {
+        for (uint32_t id = 0; id < scheduler->worker_slots && wants_lanes(scheduler, job); id++)
+            if (scheduler->workers[id])
+                allot_worker(scheduler, scheduler->workers[id]);
+        return;
+    }
+    LIST_EACH (struct worker, worker, &scheduler->roomy, in_roomy) {
+        allot_worker(scheduler, worker);
+        if (!wants_lanes(scheduler, job))
+            break;
+    }
 }
 
 /* Room that is free when a job starts to wait must be looked for. Room that comes later marks its
  * worker as changed. */
 void allot_consider(struct scheduler *scheduler, struct job *job)
 {
-    bool wanting = false, newly = false;
+    const bool allowed = quota_room(scheduler, job) > 0, was_demanding = job->demanding;
+    bool newly = false;
+    job->demanding = false;
     for (unsigned v = 0; v < job->variant_count; v++) {
         struct variant *variant = &job->variants[v];
-        const bool before = variant->wanting;
-        variant->wanting = lanes_wanted(job, variant) > 0;
-        wanting |= variant->wanting;
-        newly |= variant->wanting && !before;
+        const bool demanding = lanes_demanded(job, variant) > 0;
+        job->demanding |= demanding;
+        newly |= demanding && allowed && !variant->wanting;
+        variant->wanting = demanding && allowed;
     }
-    list_keep(&scheduler->waiting, &job->in_waiting, wanting);
-    if (!newly)
-        return;
-    LIST_EACH (struct worker, worker, &scheduler->roomy, in_roomy) {
-        allot_worker(scheduler, worker);
-        if (!wants_lanes(job))
-            break;
-    }
+    list_keep(&scheduler->waiting, &job->in_waiting, job->demanding && allowed);
+    if (was_demanding && !job->demanding)
+        quota_changed(scheduler, job);
+    if (newly)
+        look_for_room(scheduler, job);
 }
 
 void allot_reset(struct scheduler *scheduler, struct job *job)

@@ -10,10 +10,11 @@ void convict(struct scheduler *scheduler, struct job *job, struct failure failur
 {
     const uint64_t index = failure.range->batch.first;
     emit(scheduler,
-         (struct action){ACTION_FAILURE, failure.worker, job->id, .message = failure.message,
+         (struct action){ACTION_FAILURE, failure.worker, job->id, .batch.data = failure.details,
+                         .message = failure.message,
                          .failure = {index, failure.cause, failure.range->history.attempts + 1}});
     job->failed++;
-    job->result_bytes += FAILURE_WEIGHT;
+    job->result_bytes += FAILURE_WEIGHT + failure.details.size;
     job_retire(job, failure.range);
     job_changed(scheduler, job);
     if (job->on_error == ON_ERROR_STOP)
@@ -23,6 +24,7 @@ void convict(struct scheduler *scheduler, struct job *job, struct failure failur
 void run_again(struct job *job, struct failure failure)
 {
     free(failure.message);
+    slice_release(&failure.details);
     job_requeue(job, failure.range);
 }
 
@@ -33,7 +35,9 @@ void blame_failure(struct scheduler *scheduler, struct share *share, struct rang
     const struct failure failure = {.range = range,
                                     .worker = share->worker->id,
                                     .cause = event->cause,
-                                    .message = must_strdup(event->message)};
+                                    .message = must_strdup(event->message),
+                                    .details = event->batch ? slice_ref(&event->batch->data)
+                                                            : (struct slice){0}};
     if (event->killed && range->history.kills < FREE_KILLS) {
         range->history.kills++;
         run_again(job, failure);

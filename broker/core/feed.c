@@ -36,13 +36,19 @@ static uint32_t lane_count_for(const struct job *job, const struct variant *vari
     return (uint32_t)MAX(1, MIN(count, pace_batch(job, variant)));
 }
 
-/* Gives a batch to each of `lanes`, which have `queued` packages each. False if it gave nothing. */
+/* Gives a batch to each of `lanes`, which have `queued` packages each. False if the next share
+ * would get nothing either. */
 static bool feed_share(struct scheduler *scheduler, struct share *share, uint64_t lanes,
                        double queued, uint64_t most)
 {
     struct job *job = share->job;
     const struct variant *variant = share->variant;
     const uint32_t lane_count = lane_count_for(job, variant);
+    if (!worker_has_time(scheduler, share->worker, job, variant, queued + 1)) {
+        if (queued == 0)
+            share_resize(scheduler, share, 0);
+        return queued == 0;
+    }
     const uint64_t allowed = pace_allowance(job, variant, queued, lane_count);
     uint64_t left = MIN(MIN(lanes * lane_count, most), MIN(allowed, job_runnable(job)));
     const bool any = left > 0;

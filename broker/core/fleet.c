@@ -27,7 +27,7 @@ struct resources resources_minus(struct resources have, const struct needs *need
 
 uint64_t resources_fit(const struct resources *have, const struct needs *needs)
 {
-    uint64_t lanes = have->cores / needs->cores;
+    uint64_t lanes = needs->cores ? have->cores / needs->cores : needs->per_node;
     if (needs->milli_gpus)
         lanes = MIN(lanes, have->milli_gpus / needs->milli_gpus);
     if (needs->memory)
@@ -51,6 +51,8 @@ static uint64_t largest_group(const struct worker *worker, enum level level)
 
 uint64_t worker_capacity(const struct worker *worker, const struct needs *needs)
 {
+    if (needs->per_node && (worker->follower || worker->total.cores == 0))
+        return 0;
     uint64_t lanes = resources_fit(&worker->total, needs);
     if (needs->milli_gpus && needs->milli_gpus < MILLI)
         lanes = MIN(lanes, worker->total.milli_gpus / MILLI * (MILLI / needs->milli_gpus));
@@ -80,6 +82,7 @@ static struct worker *worker_create(struct scheduler *scheduler, uint32_t id, ui
     struct worker *worker = scheduler->workers[id] = must_alloc(1, sizeof *worker);
     worker->id = id;
     worker->node = node;
+    worker->up_ns = scheduler->now_ns;
     list_init(&worker->shares);
     list_init(&worker->promises);
     return worker;
@@ -109,6 +112,8 @@ void worker_up(struct scheduler *scheduler, uint32_t id, const struct worker_ter
     worker->group_count = terms->group_count;
     const bool shrunk = terms->resources.milli_gpus < worker->total.milli_gpus;
     worker->total = terms->resources;
+    worker->follower = terms->follower;
+    worker->ends_ns = terms->ends_ns;
     worker->up = true;
     if (worker_free(worker).cores > 0)
         list_add(&scheduler->roomy, &worker->in_roomy);
@@ -133,7 +138,8 @@ void worker_lost(struct scheduler *scheduler, struct worker *worker, bool blamel
         share_destroy(scheduler, share);
     }
     for (struct job *job = scheduler->jobs; job; job = job->hh.next)
-        faults_check_alive(scheduler, job);
+        if (!job->awaits_workers)
+            faults_check_alive(scheduler, job);
 }
 
 void worker_destroy(struct worker *worker)
@@ -182,7 +188,7 @@ static void explain_misfit(const struct scheduler *scheduler, const struct needs
 
 int fleet_check_fit(const struct scheduler *scheduler, const struct job *job, inspan_error *error)
 {
-    if (scheduler->worker_slots == 0)
+    if (scheduler->worker_slots == 0 || job->awaits_workers)
         return 0;
     for (uint32_t id = 0; id < scheduler->worker_slots; id++)
         for (unsigned v = 0; v < job->variant_count && scheduler->workers[id]; v++)
@@ -196,4 +202,37 @@ int fleet_check_fit(const struct scheduler *scheduler, const struct job *job, in
     }
     fclose(text);
     return error_set(error, INSPAN_ENOFIT, "the job needs %s", reasons);
+}
+
+bool worker_has_time(const struct scheduler *scheduler, const struct worker *worker,
+                     const struct job *job, const struct variant *variant, double count)
+{
+    const double needed_ns =
+        (count - 1) * variant->package_ns + MAX(variant->package_ns, (double)job->expected_ns);
+    return !worker->ends_ns || (double)scheduler->now_ns + needed_ns < (double)worker->ends_ns;
+}
+
+/* A job that no rerun could do better at must not ask for one. */
+int fleet_check_time(const struct scheduler *scheduler, const struct job *job, inspan_error *error)
+{
+    uint64_t longest_ns = 0;
+    for (uint32_t id = 0; id < scheduler->worker_slots && !job->awaits_time; id++) {
+        const struct worker *worker = scheduler->workers[id];
+        for (unsigned v = 0; v < job->variant_count && worker && worker->up; v++) {
+            if (worker_capacity(worker, &job->variants[v].needs) == 0)
+                continue;
+            if (worker_has_time(scheduler, worker, job, &job->variants[v], 1))
+                return 0;
+            longest_ns = MAX(longest_ns, 1 + worker->ends_ns - MIN(worker->ends_ns, worker->up_ns));
+        }
+    }
+    if (longest_ns == 0)
+        return 0;
+    if (job->expected_ns > longest_ns)
+        return error_set(
+            error, INSPAN_ENOFIT,
+            "the job needs %.0f s for a package, but the allocation gave only %.0f s in all",
+            (double)job->expected_ns / SECOND_NS, (double)longest_ns / SECOND_NS);
+    return error_set(error, INSPAN_ESTOPPED,
+                     "the allocation ends before another package could finish");
 }

@@ -25,11 +25,11 @@ struct resources resources_plus(struct resources have, const struct needs *needs
 struct resources resources_minus(struct resources have, const struct needs *needs, uint64_t lanes);
 uint64_t resources_fit(const struct resources *have, const struct needs *needs);
 
-/* How many such lanes the worker could hold if it were empty. */
-uint64_t worker_capacity(const struct worker *worker, const struct needs *needs);
-
 /* Fails if there are workers, and none could ever run the job. */
 int fleet_check_fit(const struct scheduler *scheduler, const struct job *job, inspan_error *error);
+
+/* Fails if workers fit the job, but all of them end too soon for another of its packages. */
+int fleet_check_time(const struct scheduler *scheduler, const struct job *job, inspan_error *error);
 
 /* ---- job.c: a job's life and its packages ---- */
 
@@ -58,6 +58,12 @@ struct share *share_create(struct scheduler *scheduler, struct job *job, struct 
 void share_resize(struct scheduler *scheduler, struct share *share, uint32_t lanes);
 void share_destroy(struct scheduler *scheduler, struct share *share);
 void share_send_grant(struct scheduler *scheduler, struct share *share);
+
+/* Whether a lane of it has had nothing to do for a while; is about to be between packages; and
+ * whether it has worked for long enough to make way for a job that has no lane. */
+bool share_has_idled(const struct scheduler *scheduler, const struct share *share);
+bool share_frees_soon(const struct share *share);
+bool share_has_had_turn(const struct scheduler *scheduler, const struct share *share);
 
 /* Brings its place in the lists of starved, hungry and idle shares up to date. */
 void share_refile(struct scheduler *scheduler, struct share *share);
@@ -100,6 +106,17 @@ void allot_worker(struct scheduler *scheduler, struct worker *worker);
 /* Has it look for room again, and forgets the room that is being made for it. */
 void allot_reset(struct scheduler *scheduler, struct job *job);
 void allot_forget_worker(struct worker *worker);
+
+/* ---- quota.c: limits on lanes, within a job and across jobs ---- */
+
+void quota_count(struct scheduler *scheduler, struct job *job, int64_t lanes, int64_t held);
+
+/* What this job holds or asks for of its pools has changed. */
+void quota_changed(struct scheduler *scheduler, const struct job *job);
+
+/* Takes a lane from a job, where another deserves its part of a full pool more. */
+void quota_decide(struct scheduler *scheduler);
+bool quota_is_contested(const struct scheduler *scheduler);
 
 /* ---- feed.c: which packages go to which share ---- */
 

@@ -14,6 +14,11 @@ void job_open(struct scheduler *scheduler, uint64_t id, const struct job_terms *
         .on_error = terms->on_error,
         .priority = terms->priority,
         .variant_count = terms->variant_count,
+        .most_lanes = terms->most_lanes,
+        .pools = terms->pools,
+        .expected_ns = terms->expected_ns,
+        .awaits_workers = terms->awaits_workers,
+        .awaits_time = terms->awaits_time,
         .limit = UINT64_MAX,
         .window_packages = FIRST_WINDOW_PACKAGES,
         .window_bytes = FIRST_WINDOW_BYTES,
@@ -29,6 +34,7 @@ void job_open(struct scheduler *scheduler, uint64_t id, const struct job_terms *
     list_init(&job->shares);
     list_init(&job->doubted);
     list_init(&job->trials);
+    list_keep(&scheduler->pooling, &job->in_pooling, job->pools != 0);
     HASH_ADD(hh, scheduler->jobs, id, sizeof job->id, job);
     job_changed(scheduler, job);
     inspan_error error;
@@ -49,6 +55,7 @@ void job_destroy(struct scheduler *scheduler, struct job *job)
     ranges_clear(&job->suspects);
     list_remove(&job->in_waiting);
     list_remove(&job->in_doubting);
+    list_remove(&job->in_pooling);
     list_remove(&job->in_dirty);
     HASH_DEL(scheduler->jobs, job);
     free(job);
@@ -149,6 +156,10 @@ static bool has_work(const struct job *job)
 
 void job_advance(struct scheduler *scheduler, struct job *job)
 {
+    inspan_error error;
+    if (job->state == JOB_RUNNING && job->demanding && list_empty(&job->shares) &&
+        fleet_check_time(scheduler, job, &error) != 0)
+        job_abort(scheduler, job, &error);
     if (job->state == JOB_RUNNING && !has_work(job)) {
         const bool complete = job->input_ended && job->done + job->failed == job->submitted;
         if (scheduler->draining && !complete)

@@ -9,6 +9,7 @@ core = declare_dependency(
     'fleet.c',
     'job.c',
     'pace.c',
+    'quota.c',
     'scheduler.c',
     'share.c',
     'trust.c',

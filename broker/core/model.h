@@ -10,6 +10,11 @@
 
 #include <uthash.h>
 
+/* Something that only so many lanes may use at once. */
+struct pool {
+    uint64_t count, granted, held;
+};
+
 struct scheduler {
     struct worker **workers; /* by id, with gaps */
     uint32_t worker_slots;
@@ -18,6 +23,9 @@ struct scheduler {
     struct share *shares;
     uint64_t next_share;
     bool draining;
+    struct pool pools[LIMIT_POOLS];
+    unsigned pool_count;
+    struct list pooling; /* jobs that use a pool */
 
     struct list waiting;     /* jobs that want more lanes, the longest unserved first */
     struct list doubting;    /* jobs that hold failures */
@@ -35,7 +43,8 @@ struct scheduler {
 struct worker {
     uint32_t id, node;
     char *host;
-    bool up;
+    bool up, follower;
+    uint64_t up_ns, ends_ns;
     struct resources total, used;
     struct core_group *groups;
     size_t group_count;
@@ -73,6 +82,8 @@ struct job {
     int priority;
     struct variant variants[LIMIT_VARIANTS];
     unsigned variant_count;
+    uint64_t most_lanes, pools, expected_ns;
+    bool awaits_workers, awaits_time;
 
     struct list pending;
     struct list suspects; /* workers were lost with them, so they run alone */
@@ -89,13 +100,16 @@ struct job {
 
     struct list shares;
     uint64_t cores; /* granted or promised */
+    uint64_t lanes, held_lanes;
+    bool demanding;      /* it has work for more lanes, whatever its quota */
+    uint64_t yielded_ns; /* when it last gave a lane up for a pool */
     struct share *isolator;
     struct cap *caps;     /* by worker */
     struct trust *trusts; /* by node */
     struct list doubted;  /* trusts that hold failures */
     struct list trials;
     char *last_fault;
-    struct list in_waiting, in_doubting, in_dirty;
+    struct list in_waiting, in_doubting, in_pooling, in_dirty;
 };
 
 /* The lanes of one job and variant on one worker. */
@@ -132,6 +146,7 @@ struct failure {
     struct range *range;
     uint32_t worker, cause;
     char *message;
+    struct slice details;
 };
 
 enum standing {
@@ -168,3 +183,13 @@ static inline uint32_t share_placed(const struct share *share)
 
 /* How many of a job's pending packages its credit lets out now. */
 uint64_t job_runnable(const struct job *job);
+
+/* How many such lanes the worker could hold if it were empty. */
+uint64_t worker_capacity(const struct worker *worker, const struct needs *needs);
+
+/* Whether a lane there could finish `count` more of the job's packages before the worker ends. */
+bool worker_has_time(const struct scheduler *scheduler, const struct worker *worker,
+                     const struct job *job, const struct variant *variant, double count);
+
+/* How many more lanes the job's limit and its pools allow. */
+uint64_t quota_room(const struct scheduler *scheduler, const struct job *job);

@@ -11,10 +11,11 @@ struct scheduler *scheduler_create(uint64_t first_share)
 {
     struct scheduler *scheduler = must_alloc(1, sizeof *scheduler);
     scheduler->next_share = first_share;
-    struct list *lists[] = {
-        &scheduler->waiting,       &scheduler->doubting,     &scheduler->roomy,
-        &scheduler->promising,     &scheduler->idle_shares,  &scheduler->dirty_jobs,
-        &scheduler->dirty_workers, &scheduler->dirty_shares, NULL};
+    struct list *lists[] = {&scheduler->waiting,       &scheduler->doubting,
+                            &scheduler->roomy,         &scheduler->promising,
+                            &scheduler->idle_shares,   &scheduler->dirty_jobs,
+                            &scheduler->dirty_workers, &scheduler->dirty_shares,
+                            &scheduler->pooling,       NULL};
     for (struct list **list = lists; *list; list++)
         list_init(*list);
     return scheduler;
@@ -83,7 +84,8 @@ void worker_changed(struct scheduler *scheduler, struct worker *worker)
 /* Idle lanes become free for the taking, and held failures become due, by time alone. */
 static bool needs_review(const struct scheduler *scheduler)
 {
-    return !list_empty(&scheduler->doubting) || !list_empty(&scheduler->promising) ||
+    return quota_is_contested(scheduler) || !list_empty(&scheduler->doubting) ||
+           !list_empty(&scheduler->promising) ||
            (!list_empty(&scheduler->waiting) && !list_empty(&scheduler->idle_shares));
 }
 
@@ -94,6 +96,7 @@ static void review(struct scheduler *scheduler)
         job_changed(scheduler, job);
     LIST_EACH (struct worker, worker, &scheduler->promising, in_promising)
         worker_changed(scheduler, worker);
+    quota_decide(scheduler);
     if (!list_empty(&scheduler->waiting))
         LIST_EACH (struct share, share, &scheduler->idle_shares, in_idle)
             worker_changed(scheduler, share->worker);
@@ -104,6 +107,7 @@ static void decide(struct scheduler *scheduler)
 {
     LIST_EACH (struct job, job, &scheduler->dirty_jobs, in_dirty)
         allot_consider(scheduler, job);
+    quota_decide(scheduler);
     for (struct worker *worker;
          (worker = LIST_FRONT(&scheduler->dirty_workers, struct worker, in_dirty));) {
         allot_worker(scheduler, worker);

@@ -37,6 +37,8 @@ struct worker_terms {
     struct resources resources;
     const struct core_group *groups;
     size_t group_count;
+    bool follower;    /* another worker of its node holds the lanes that are counted by node */
+    uint64_t ends_ns; /* when its work must be over, or 0 */
 };
 
 struct job_terms {
@@ -45,6 +47,11 @@ struct job_terms {
     uint32_t retries;
     enum on_error on_error;
     int priority;
+    uint32_t most_lanes;  /* 0 for no limit */
+    uint64_t pools;       /* a bit for each pool that its lanes hold one of */
+    uint64_t expected_ns; /* a package starts only where this much time is left */
+    bool awaits_workers;  /* it waits if it fits none, since more may come */
+    bool awaits_time;     /* it waits, and does not stop, if no worker has time for a package */
 };
 
 enum event_kind {
@@ -66,7 +73,7 @@ enum event_kind {
     /* `worker` and `share` */
     EVENT_LANES,    /* `lanes`; with a `message`, a lane failed and `lanes.most` can still work */
     EVENT_RESULTS,  /* `batch`, `busy_ns` */
-    EVENT_FAILURE,  /* `index`, `cause`, `message`, `killed` */
+    EVENT_FAILURE,  /* `index`, `cause`, `message`, `killed`; `batch` may have details */
     EVENT_RETURNED, /* `index`, `count`, `late` */
 };
 
@@ -98,7 +105,7 @@ enum action_kind {
     /* To the client of `job` */
     ACTION_WINDOW,   /* `window` */
     ACTION_RESULTS,  /* `batch`, from `worker` */
-    ACTION_FAILURE,  /* `failure`, `message`, on `worker` */
+    ACTION_FAILURE,  /* `failure`, `message`, on `worker`; details in `batch.data` */
     ACTION_NOTICE,   /* `message`, about `worker` */
     ACTION_FINISHED, /* `code`, `message`; the job's last action. Failed packages alone make no code
                       */
@@ -140,6 +147,9 @@ struct actions {
 /* Share ids count up from `first_share`, so that no two incarnations of a broker use the same. */
 struct scheduler *scheduler_create(uint64_t first_share);
 void scheduler_destroy(struct scheduler *scheduler);
+
+/* Before the first step. Pools are numbered from 0. */
+void scheduler_add_pool(struct scheduler *scheduler, uint32_t count);
 
 void scheduler_step(struct scheduler *scheduler, const struct event *event,
                     struct actions *actions);

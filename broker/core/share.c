@@ -6,14 +6,19 @@
 
 #include <stdlib.h>
 
+/* Both grow with what it costs to start a lane again. */
+#define IDLE_GRACE_NS (10 * MS_NS)
+#define TURN_NS (200 * MS_NS)
+
 static uint64_t vacant_lanes(const struct share *share)
 {
     return share_placed(share) - MIN(share_placed(share), share->batches);
 }
 
 /* Every change to a share's counts stands between these two. */
-static void uncount(struct share *share)
+static void uncount(struct scheduler *scheduler, struct share *share)
 {
+    quota_count(scheduler, share->job, -(int64_t)share->lanes, -(int64_t)share->held);
     struct variant *variant = share->variant;
     variant->lanes -= share->lanes;
     variant->active -= share_active(share);
@@ -29,6 +34,7 @@ static void count(struct scheduler *scheduler, struct share *share)
 {
     struct variant *variant = share->variant;
     struct worker *worker = share->worker;
+    quota_count(scheduler, share->job, share->lanes, share->held);
     variant->lanes += share->lanes;
     variant->active += share_active(share);
     variant->vacant += vacant_lanes(share);
@@ -57,6 +63,25 @@ void share_refile(struct scheduler *scheduler, struct share *share)
               feedable && !share->stalled && share->outstanding + batch <= wanted);
 }
 
+bool share_has_idled(const struct scheduler *scheduler, const struct share *share)
+{
+    return list_linked(&share->in_idle) && job_runnable(share->job) == 0 &&
+           scheduler->now_ns - share->idle_since_ns >=
+               IDLE_GRACE_NS + 2 * share->variant->startup_ns;
+}
+
+bool share_frees_soon(const struct share *share)
+{
+    return share->batches < share->lanes ||
+           (pace_depth(share->job, share->variant) > 1 && !share->stalled);
+}
+
+bool share_has_had_turn(const struct scheduler *scheduler, const struct share *share)
+{
+    return share->ready > 0 &&
+           scheduler->now_ns - share->granted_ns >= TURN_NS + 20 * share->variant->startup_ns;
+}
+
 struct share *share_find(const struct worker *worker, const struct variant *variant)
 {
     LIST_EACH (struct share, share, &worker->shares, in_worker)
@@ -82,7 +107,7 @@ struct share *share_create(struct scheduler *scheduler, struct job *job, struct 
 
 void share_resize(struct scheduler *scheduler, struct share *share, uint32_t lanes)
 {
-    uncount(share);
+    uncount(scheduler, share);
     if (lanes > share->lanes)
         share->granted_ns = scheduler->now_ns;
     else
@@ -90,6 +115,7 @@ void share_resize(struct scheduler *scheduler, struct share *share, uint32_t lan
     share->lanes = lanes;
     share->held = MAX(share->held, lanes);
     count(scheduler, share);
+    quota_changed(scheduler, share->job);
     share->serial += !list_linked(&share->in_dirty);
     list_add(&scheduler->dirty_shares, &share->in_dirty);
 }
@@ -112,13 +138,14 @@ void share_send_grant(struct scheduler *scheduler, struct share *share)
 
 void share_destroy(struct scheduler *scheduler, struct share *share)
 {
-    uncount(share);
+    uncount(scheduler, share);
     share->lanes = share->held = share->ready = share->unplaced = 0;
     share->batches = share->outstanding = 0;
     feed_end_isolation(scheduler, share);
     count(scheduler, share);
     job_changed(scheduler, share->job);
     worker_changed(scheduler, share->worker);
+    quota_changed(scheduler, share->job);
     ranges_clear(&share->ranges);
     list_remove(&share->in_job);
     list_remove(&share->in_worker);
@@ -130,7 +157,7 @@ void share_destroy(struct scheduler *scheduler, struct share *share)
 void share_put(struct scheduler *scheduler, struct share *share, struct range *range,
                uint32_t lane_count)
 {
-    uncount(share);
+    uncount(scheduler, share);
     share->outstanding += range->batch.count;
     for (struct range *part = NULL; part != range; share->batches++) {
         part = must(range_take(range, lane_count));
@@ -145,7 +172,7 @@ struct range *share_take(struct scheduler *scheduler, struct share *share, uint6
     struct range *range = ranges_find(&share->ranges, index);
     if (!range)
         return NULL;
-    uncount(share);
+    uncount(scheduler, share);
     share->batches += (index > range->batch.first) + (most < batch_end(&range->batch) - index) - 1;
     range = must(range_cut(range, index, most));
     share->outstanding -= range->batch.count;
@@ -155,7 +182,7 @@ struct range *share_take(struct scheduler *scheduler, struct share *share, uint6
 
 static void on_lanes(struct scheduler *scheduler, struct share *share, const struct event *event)
 {
-    uncount(share);
+    uncount(scheduler, share);
     share->ready = event->lanes.ready;
     if (event->lanes.serial == share->serial) {
         if (share->unplaced > 0)
@@ -164,6 +191,7 @@ static void on_lanes(struct scheduler *scheduler, struct share *share, const str
         share->unplaced = share->lanes - MIN(share->lanes, event->lanes.held);
     }
     count(scheduler, share);
+    quota_changed(scheduler, share->job);
     if (event->lanes.startup_ns)
         share->variant->startup_ns = event->lanes.startup_ns;
     if (event->message)

@@ -81,8 +81,8 @@ static struct slice terms_of(const Wire__Job *job)
         &MESSAGE(Job, job, .variants = job->variants, .n_variants = job->n_variants,
                  .retries = job->retries, .timeout_ms = job->timeout_ms, .on_error = job->on_error,
                  .priority = job->priority, .limit = job->limit, .uses = job->uses,
-                 .n_uses = job->n_uses, .per_node = job->per_node, .after = job->after,
-                 .n_after = job->n_after, .after_each = job->after_each)
+                 .n_uses = job->n_uses, .per_node = job->per_node, .expected_ms = job->expected_ms,
+                 .after = job->after, .n_after = job->n_after, .after_each = job->after_each)
              ->base);
     must(terms.blob);
     return terms;

@@ -83,6 +83,7 @@ void broker_receive(void *user, struct letter *letter)
 void broker_start(struct sim *sim)
 {
     sim->scheduler = scheduler_create(1 + (sim->restarts << 32));
+    scheduler_add_pool(sim->scheduler, POOL_COUNT);
     sim->tick.fire = on_tick;
 }
 

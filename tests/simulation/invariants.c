@@ -166,9 +166,23 @@ static void check_worker(struct sim *sim, const struct worker *worker)
     EXPECT(sim, list_linked(&worker->in_promising) || list_empty(&worker->promises));
 }
 
+static void check_quotas(struct sim *sim)
+{
+    uint64_t pooled = 0;
+    for (const struct job *job = sim->scheduler->jobs; job; job = job->hh.next) {
+        uint64_t held = 0;
+        LIST_EACH (struct share, share, &job->shares, in_job)
+            held += share->held;
+        EXPECT(sim, held == job->held_lanes && (!job->most_lanes || held <= job->most_lanes));
+        pooled += job->pools ? held : 0;
+    }
+    EXPECT(sim, pooled == sim->scheduler->pools[0].held && pooled <= POOL_COUNT);
+}
+
 void check_invariants(struct sim *sim)
 {
     const struct scheduler *scheduler = sim->scheduler;
+    check_quotas(sim);
     for (const struct job *job = scheduler->jobs; job; job = job->hh.next)
         check_job(sim, job);
     for (uint32_t id = 0; id < scheduler->worker_slots; id++)

@@ -27,7 +27,7 @@ else
 endif
 
 # Each is test_NAME.c.
-foreach name : ['blame', 'needs', 'random', 'sharing', 'speed', 'streams']
+foreach name : ['blame', 'needs', 'quota', 'random', 'sharing', 'speed', 'streams']
   test(
     'simulation-' + name,
     executable(

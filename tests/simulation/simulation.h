@@ -15,12 +15,14 @@
 #define MOST_JOBS 16
 #define MOST_DEVICES 8
 #define MOST_GROUPS 8
+#define POOL_COUNT 4 /* of the one pool that every simulated cluster has */
 
 struct worker_plan {
     uint32_t cores, gpus;
     uint64_t memory;
     uint32_t l3_cores; /* in each L3 cache; 0 for all */
     bool same_node;    /* as the worker before */
+    uint64_t ends_ns;
     bool setup_fails;
     bool broken; /* it fails every package at once */
 };

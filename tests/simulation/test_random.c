@@ -56,6 +56,8 @@ static void plan_terms(struct sim *sim, struct job_terms *terms)
         terms->variants[v] = random_needs(sim);
     terms->retries = perhaps(sim, 3, 2);
     terms->on_error = below(sim, 3);
+    terms->most_lanes = perhaps(sim, 6, 3);
+    terms->pools = one_in(sim, 5);
     terms->priority = (int)perhaps(sim, 4, 2);
 }
 

@@ -73,10 +73,10 @@ void judge_job(const struct sim_client *client)
         EXPECT(sim, client->cancelled);
         break;
     case INSPAN_ESTOPPED:
-        EXPECT(sim, sim->draining);
+        EXPECT(sim, sim->draining || sim->workers[0]->plan.ends_ns);
         break;
     default:
         EXPECT(sim, client->error.code == INSPAN_ESETUP || client->error.code == INSPAN_ENOFIT);
-        EXPECT(sim, !had_sound_worker(client));
+        EXPECT(sim, !had_sound_worker(client) || client->plan.terms.expected_ns);
     }
 }

@@ -18,7 +18,8 @@ void worker_advertise(struct sim_worker *worker)
                                        host,
                                        {plan->cores, room_devices(worker) * MILLI, plan->memory},
                                        groups,
-                                       room_groups(plan)};
+                                       room_groups(plan),
+                                       .ends_ns = plan->ends_ns};
     broker_step(worker->sim,
                 (struct event){EVENT_WORKER_UP, .worker = worker->id, .worker_terms = &terms});
 }
