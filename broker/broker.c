@@ -108,9 +108,10 @@ static void publish(struct broker *broker)
     struct address address;
     inspan_error error;
     broker->phase = BROKER_SERVING;
-    keeper_resume(broker);
-    if (broker->options.offline)
+    if (broker->options.offline) {
+        connection_accept(broker, (struct channel){.fd = STDIN_FILENO});
         return;
+    }
     if (listener_open(broker->hub->loop, &options, &broker->listener, &address, &error) != 0 ||
         directory_write_address(options.directory, &address, &error) != 0) {
         log_error("%s", error.message);
@@ -122,12 +123,17 @@ static void publish(struct broker *broker)
 
 static void advance(struct broker *broker)
 {
-    if (broker->phase == BROKER_GATHERING && members_gathered(broker))
+    if (broker->phase == BROKER_GATHERING && members_gathered(broker)) {
+        broker->phase = BROKER_RESUMING;
+        keeper_resume(broker);
+    }
+    if (broker->phase == BROKER_RESUMING && broker->resumed)
         publish(broker);
     const bool busy = broker->orders || keeper_is_busy(broker);
     if (broker->phase >= BROKER_DRAINING && !busy) {
         close_down(broker);
-    } else if (broker->options.offline && broker->connection_count == 0) {
+    } else if (broker->phase == BROKER_SERVING && broker->options.offline &&
+               broker->connection_count == 0) {
         broker_stop(broker, false);
     } else if (broker->phase == BROKER_SERVING && broker->options.until_idle) {
         if (busy || broker->attached_count > 0)
@@ -236,9 +242,4 @@ int broker_open(struct hub *hub, const struct broker_options *options, struct br
     broker_changed(broker);
     *opened = broker;
     return 0;
-}
-
-void broker_add_client(struct broker *broker, struct channel channel)
-{
-    connection_accept(broker, channel);
 }

@@ -15,9 +15,11 @@ struct broker_options {
     bool tcp;        /* take clients of other hosts */
     bool until_idle; /* stop when no client is attached and no job is unfinished */
     bool take_over;
-    bool offline;     /* only answer for the stores: no claim, no address, and nothing runs */
-    bool elastic;     /* other islands are expected */
-    uint64_t ends_ns; /* when it must stop, since its allocation ends; 0 for never */
+    /* Only answer one client, on standard input, from the stores: no claim, no address, and nothing
+     * runs. It stops when that client has gone. */
+    bool offline;
+    bool elastic;                   /* other islands are expected */
+    uint64_t ends_ns;               /* when it must stop, since its allocation ends; 0 for never */
     const struct pool_terms *pools; /* the resources that jobs can name in `uses` */
     size_t pool_count;
     uint32_t silence_ms;
@@ -33,9 +35,6 @@ int broker_open(struct hub *hub, const struct broker_options *options, struct br
 
 /* Before the loop runs. The link stays the caller's. `node` is equal for ranks of one node. */
 void broker_add_worker(struct broker *broker, struct link *link, int rank, int node);
-
-/* A client that did not come through the door. An offline broker stops when it has gone. */
-void broker_add_client(struct broker *broker, struct channel channel);
 
 /* With `drain`, running packages may finish first. */
 void broker_stop(struct broker *broker, bool drain);

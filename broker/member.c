@@ -60,8 +60,13 @@ static void on_advert(struct member *member, const Wire__Advert *advert)
                                  advert->n_groups};
     terms.follower = member->follower;
     terms.ends_ns = member->ends_ns;
-    for (size_t i = 0; i < advert->n_devices; i++)
-        terms.resources.milli_gpus += advert->devices[i]->fault[0] ? 0 : MILLI;
+    terms.device_note = advert->device_note;
+    for (size_t i = 0; i < advert->n_devices; i++) {
+        if (advert->devices[i]->fault[0])
+            terms.device_note = advert->devices[i]->fault;
+        else
+            terms.resources.milli_gpus += MILLI;
+    }
     broker_step(member->broker,
                 (struct event){EVENT_WORKER_UP, .worker = member->id, .worker_terms = &terms});
     free(groups);

@@ -21,7 +21,6 @@ broker = declare_dependency(
     'kept/runner.c',
     'kept/sameness.c',
     'kept/sitting.c',
-    'kept/spans.c',
     'kept/vault.c',
     'kept/writer.c',
     'member.c',

@@ -12,6 +12,7 @@
 
 enum broker_phase {
     BROKER_GATHERING, /* waits for the workers' adverts */
+    BROKER_RESUMING,  /* no client may find a job stopped that is about to be taken up */
     BROKER_SERVING,
     BROKER_DRAINING,
     BROKER_STOPPING,
@@ -30,7 +31,7 @@ struct broker {
     struct actions actions;
     struct chore decide;
     uv_timer_t wake, beat, farewell, deadline;
-    bool out_of_time;
+    bool resumed, out_of_time;
     int open_handles;
     bool used; /* a client has been attached */
 

@@ -14,6 +14,7 @@ common = declare_dependency(
     'log.c',
     'owner.c',
     'smallfile.c',
+    'spans.c',
     'spawn.c',
     'text.c',
     include_directories: [root, include_directories('include')],

@@ -255,7 +255,6 @@ static int serve_offline(const struct options *given)
         log_error("%s", error.message);
         return EXIT_FAILURE;
     }
-    broker_add_client(broker, (struct channel){.fd = STDIN_FILENO});
     uv_run(&loop, UV_RUN_DEFAULT);
     uv_loop_close(&loop);
     return EXIT_SUCCESS;
@@ -271,11 +270,6 @@ int main(int argc, char **argv)
     spawn_raise_file_limit();
     if (rank.options.offline)
         return serve_offline(&rank.options);
-    /* These take longer to load than all else together, and one goes looking for X servers. */
-    setenv(
-        "HWLOC_PLUGINS_BLACKLIST",
-        "hwloc_gl,hwloc_opencl,hwloc_cuda,hwloc_nvml,hwloc_rsmi,hwloc_levelzero,hwloc_xml_libxml",
-        0);
 
     inspan_error error;
     rank.inventory = inventory_begin(rank.options.opencl);

@@ -146,6 +146,13 @@ int direct_carry(inspan_stream *stream, const void *data, size_t size, uint64_t 
     return write_package(stream, data, size);
 }
 
+void direct_skip(inspan_stream *stream, uint64_t count)
+{
+    buffer_send(&stream->packages);
+    stream->packages.first += count;
+    stream->processed += count;
+}
+
 void inspan_end(inspan_stream *stream)
 {
     stream_end(stream);

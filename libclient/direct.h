@@ -44,6 +44,9 @@ const uint8_t *direct_id(const inspan_stream *stream);
  * job has at index `from`. */
 int direct_carry(inspan_stream *stream, const void *data, size_t size, uint64_t from);
 
+/* For an attached job: the next package gets an index that is `count` higher. */
+void direct_skip(inspan_stream *stream, uint64_t count);
+
 /* Either `error` or the others are NULL. There are two attachments. */
 typedef void (*direct_query_cb)(void *user, const Wire__Answer *answer,
                                 const struct slice *attachments, const inspan_error *error);

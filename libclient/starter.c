@@ -31,7 +31,8 @@ static void find_command(char path[PATH_MAX])
     static const char *const places[] = {"../bin", "../../bin", "../cli"};
     Dl_info library;
     char real[PATH_MAX];
-    if (dladdr(places, &library) && realpath(library.dli_fname, real)) {
+    const bool shared = dladdr(places, &library) && strstr(library.dli_fname, ".so");
+    if (realpath(shared ? library.dli_fname : "/proc/self/exe", real)) {
         const char *folder = dirname(real);
         for (size_t i = 0; i < COUNT_OF(places); i++)
             if (snprintf(path, PATH_MAX, "%s/%s/inspan", folder, places[i]) < PATH_MAX &&

@@ -258,12 +258,13 @@ static bool on_failure(inspan_stream *stream, const Wire__Failure *failure)
     if (!encoded.blob ||
         !add_outcome(stream, (struct batch){failure->index, 1, encoded}, OUTCOME_FAILURE))
         return false;
-    const bool lowest = failure->index < stream->stop_index && stream->job.on_error == INSPAN_STOP;
-    if (stream->failed++ == 0 || lowest)
+    if (stream->failed++ == 0 || failure->index < stream->first_failed) {
+        stream->first_failed = failure->index;
         error_set(&stream->first_failure, INSPAN_EFAILED, "package %llu failed on %s: %s",
                   (unsigned long long)failure->index, failure->host, failure->message);
-    if (lowest) {
-        stream->stop_index = failure->index;
+    }
+    if (stream->job.on_error == INSPAN_STOP) {
+        stream->stop_index = stream->first_failed;
         stream->ended = true;
     }
     return true;

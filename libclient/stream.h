@@ -52,6 +52,7 @@ struct inspan_stream {
     uint64_t progress_at_opening;
     unsigned fruitless_openings;
     uint64_t stop_index; /* with INSPAN_STOP, the lowest that failed */
+    uint64_t first_failed;
     inspan_error first_failure;
 
     bool ended;    /* no more packages */

@@ -203,11 +203,13 @@ void stake_tick(struct stake *stake, uint64_t now_ns)
         worker_tick_by(stake->worker, patience_ns);
 }
 
+/* A queued signal is how the built-in executor tells a warning from a cancellation. */
 void stake_warn(struct stake *stake)
 {
     stake->warned = true;
     stake_give_back(stake, false);
     LIST_EACH (struct lane, lane, &stake->lanes, node)
         if (lane->run_count > 0)
-            kill(executor_pid(lane->executor), (int)stake->guest->spec->warn_signal);
+            sigqueue(executor_pid(lane->executor), (int)stake->guest->spec->warn_signal,
+                     (union sigval){0});
 }

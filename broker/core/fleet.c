@@ -104,8 +104,10 @@ void worker_up(struct scheduler *scheduler, uint32_t id, const struct worker_ter
     if (!worker)
         worker = worker_create(scheduler, id, terms->node);
     free(worker->host);
+    free(worker->device_note);
     free(worker->groups);
     worker->host = must_strdup(terms->host);
+    worker->device_note = must_strdup(terms->device_note ? terms->device_note : "");
     worker->groups = must_alloc(terms->group_count, sizeof *terms->groups);
     for (size_t i = 0; i < terms->group_count; i++)
         worker->groups[i] = terms->groups[i];
@@ -148,6 +150,7 @@ void worker_destroy(struct worker *worker)
         return;
     allot_forget_worker(worker);
     free(worker->host);
+    free(worker->device_note);
     free(worker->groups);
     free(worker);
 }
@@ -157,18 +160,22 @@ static void explain_misfit(const struct scheduler *scheduler, const struct needs
 {
     struct resources most = {0};
     uint64_t most_within = 0;
+    const struct worker *noted = NULL;
     for (uint32_t id = 0; id < scheduler->worker_slots; id++) {
         const struct worker *worker = scheduler->workers[id];
         if (!worker)
             continue;
+        noted = worker->device_note[0] ? worker : noted;
         most.cores = MAX(most.cores, worker->total.cores);
         most.milli_gpus = MAX(most.milli_gpus, worker->total.milli_gpus);
         most.memory = MAX(most.memory, worker->total.memory);
         most_within = MAX(most_within, largest_group(worker, needs->within));
     }
     const double gpus = (double)needs->milli_gpus / MILLI, gib = (double)needs->memory / GIB;
-    if (needs->milli_gpus && most.milli_gpus == 0)
-        fputs("a GPU, but no worker has one (`inspan workers` says why)", text);
+    if (needs->milli_gpus && most.milli_gpus == 0 && noted)
+        fprintf(text, "a GPU, but no worker has one (on %s: %s)", noted->host, noted->device_note);
+    else if (needs->milli_gpus && most.milli_gpus == 0)
+        fputs("a GPU, but no worker has one", text);
     else if (needs->milli_gpus > most.milli_gpus)
         fprintf(text, "%g GPUs a package, but no worker has more than %u", gpus,
                 (unsigned)(most.milli_gpus / MILLI));

@@ -42,7 +42,7 @@ struct scheduler {
 
 struct worker {
     uint32_t id, node;
-    char *host;
+    char *host, *device_note;
     bool up, follower;
     uint64_t up_ns, ends_ns;
     struct resources total, used;

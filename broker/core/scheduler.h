@@ -37,6 +37,7 @@ struct worker_terms {
     struct resources resources;
     const struct core_group *groups;
     size_t group_count;
+    const char *device_note; /* why it has no device, or one less; may be NULL */
     bool follower;    /* another worker of its node holds the lanes that are counted by node */
     uint64_t ends_ns; /* when its work must be over, or 0 */
 };

@@ -18,8 +18,9 @@ static void create(struct sitting *sitting, struct vault *vault, const struct ke
 static bool has_work_left(const struct kept *kept, bool rerun_failures)
 {
     return !kept->record.ended || kept->answered.total < kept->written ||
-           (rerun_failures && kept->failed.total > 0) ||
-           kept->record.state > WIRE__RECORD__STATE__FAILED || kept->why.code != 0;
+           (rerun_failures && kept->failed.total > 0) || kept->why.code != 0 ||
+           (kept->record.state != WIRE__RECORD__STATE__DONE &&
+            kept->record.state != WIRE__RECORD__STATE__FAILED);
 }
 
 static int check_free(const struct sitting *sitting, const struct kept *kept, inspan_error *error)
@@ -49,12 +50,15 @@ void admission_resume(struct sitting *sitting)
     kept->writer = sitting;
     kept->record.listed |= sitting->spec->detached;
     if (fresh ? !has_work_left(kept, true)
-              : kept->record.state != WIRE__RECORD__STATE__STOPPED && !kept_is_running(kept))
+              : kept->record.state != WIRE__RECORD__STATE__STOPPED &&
+                    kept->record.state != WIRE__RECORD__STATE__RUNNING)
         return;
     const bool restart = fresh && !sameness_of_terms(kept->spec, sitting->spec);
     sitting->started_run = fresh && !kept_is_running(kept);
     if (fresh)
         kept_set_spec(kept, sitting->spec);
+    if (!kept->awake && kept->record.state == WIRE__RECORD__STATE__RUNNING)
+        finder_point_to(kept);
     runner_activate(kept, fresh, restart);
     finder_wake_held(sitting->broker);
 }

@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define RESUME_TRIES 20
+#define RESUME_PAUSE_US 50000
+
 static void finish(struct finder *finder, struct kept *kept, const inspan_error *error)
 {
     char *reference = finder->reference;
@@ -170,7 +173,8 @@ static void on_awake(struct tenant *tenant)
 {
     struct waking *waking = CONTAINER_OF(tenant, struct waking, tenant);
     struct kept *kept = tenant->kept;
-    if (kept->error.code == 0 && kept->record.state == WIRE__RECORD__STATE__HELD)
+    const bool cut_short = kept->record.state == WIRE__RECORD__STATE__RUNNING && !kept->awake;
+    if (kept->error.code == 0 && (cut_short || kept->record.state == WIRE__RECORD__STATE__HELD))
         runner_activate(kept, false, false);
     else if (kept->error.code == 0 && !kept->vault->own && kept->record.state != waking->state)
         finder_point_to(kept);
@@ -227,16 +231,34 @@ void finder_resume(struct vault *vault)
     finder_wake_held(broker);
 }
 
+struct resuming {
+    struct caller caller;
+    struct broker *broker;
+    unsigned tries;
+};
+
+/* Somebody who was looking at the stopped cluster may have the store for a moment more. There is no
+ * client yet to be held up by a sleep. */
 static void on_resumed(struct caller *caller, struct vault *vault, const inspan_error *error)
 {
-    if (error && error->code != INSPAN_ENOTFOUND)
+    struct resuming *resuming = CONTAINER_OF(caller, struct resuming, caller);
+    struct broker *broker = resuming->broker;
+    if (error && error->code == INSPAN_EBUSY && !broker->options.offline &&
+        ++resuming->tries < RESUME_TRIES) {
+        usleep(RESUME_PAUSE_US);
+        vault_call(broker, NULL, caller);
+        return;
+    }
+    if (error && error->code != INSPAN_ENOTFOUND && !broker->options.offline)
         log_error("cannot resume the cluster's jobs: %s", error->message);
-    free(caller);
+    broker->resumed = true;
+    broker_changed(broker);
+    free(resuming);
 }
 
 void keeper_resume(struct broker *broker)
 {
-    struct caller *caller = must_alloc(1, sizeof *caller);
-    caller->on_vault = on_resumed;
-    vault_call(broker, NULL, caller);
+    struct resuming *resuming = must_alloc(1, sizeof *resuming);
+    *resuming = (struct resuming){{.on_vault = on_resumed}, broker};
+    vault_call(broker, NULL, &resuming->caller);
 }

@@ -9,7 +9,7 @@ void keeper_open(struct connection *connection, const Wire__Job *spec, const str
 /* Answers a query about one job, now or later. False if there is no such request. */
 bool keeper_query(struct connection *connection, const Wire__Query *query);
 
-/* Takes up the jobs that the last broker of this directory left unfinished. */
+/* Takes up the jobs that the last broker of this directory left unfinished, and sets `resumed`. */
 void keeper_resume(struct broker *broker);
 
 /* Starts no more; stores close as their jobs stop. */

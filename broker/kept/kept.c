@@ -62,8 +62,7 @@ void tenant_leave(struct tenant *tenant)
 
 bool kept_is_running(const struct kept *kept)
 {
-    return kept->record.state == WIRE__RECORD__STATE__RUNNING &&
-           !kept->vault->broker->options.offline;
+    return kept->record.state == WIRE__RECORD__STATE__RUNNING && kept->awake;
 }
 
 bool kept_is_settled(const struct kept *kept)
@@ -343,6 +342,7 @@ struct kept *kept_create(struct vault *vault, const Wire__Job *spec, const struc
                 .state = replaces ? WIRE__RECORD__STATE__DRAFT : WIRE__RECORD__STATE__RUNNING,
                 .listed = !vault->broker->options.until_idle || (spec->detached && !replaces));
     struct kept *kept = kept_alloc(vault, vault_add(vault, record));
+    kept->awake = !vault->broker->options.offline;
     kept->shared = slice_ref(shared);
     kept_set_spec(kept, spec);
     if (shared->size)

@@ -8,9 +8,9 @@
 #pragma once
 
 #include "broker/kept/keeper.h"
-#include "broker/kept/spans.h"
 #include "broker/kept/vault.h"
 #include "broker/order.h"
+#include "common/spans.h"
 
 /* Somebody who uses a kept job. It must leave once the job has an `error`. */
 struct tenant {
@@ -42,6 +42,7 @@ struct kept {
     struct spans done, failed, answered;
 
     /* runner.c */
+    bool awake; /* this cluster runs it, and has not just loaded it to be looked at */
     struct order *order;
     enum {
         RUN_NEXT,
@@ -102,6 +103,11 @@ struct label {
     char text[LIMIT_NAME_BYTES + 8];
 };
 struct label kept_label(const struct kept *kept);
+
+static inline struct span span_of(const struct batch *batch)
+{
+    return (struct span){batch->first, batch_end(batch)};
+}
 
 static inline uint64_t chunk_index(uint64_t index, uint32_t chunk)
 {

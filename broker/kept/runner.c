@@ -333,6 +333,7 @@ void runner_activate(struct kept *kept, bool rerun_failures, bool restart)
         runner_stop(kept, INSPAN_ESTOPPED, "it is started again on new terms");
     if (takes_packages(kept))
         return;
+    kept->awake = true;
     kept->again = kept->run != RUN_NEXT;
     kept->rerun_failures = rerun_failures;
     if (kept->record.state != WIRE__RECORD__STATE__RUNNING)

@@ -13,6 +13,7 @@
  */
 #pragma once
 
+#include "common/spans.h"
 #include "proto/batch.h"
 
 #include <inspan/error.h>
@@ -34,10 +35,6 @@ enum row_kind {
 struct stored_job {
     uint64_t key;        /* chosen by the caller; not 0, and below 2^63 */
     struct slice record; /* opaque to the store */
-};
-
-struct span {
-    uint64_t first, end;
 };
 
 struct store_options {

@@ -72,8 +72,7 @@ static void jobs_that_need_the_last_device_fail_with_it(void **state)
     worker_lose_device(worker);
     sim_finish(sim);
     assert_int_not_equal(running->error.code, 0);
-    assert_string_equal(waiting->error.message,
-                        "the job needs a GPU, but no worker has one (`inspan workers` says why)");
+    assert_string_equal(waiting->error.message, "the job needs a GPU, but no worker has one");
     sim_destroy(sim);
 }
 

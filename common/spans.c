@@ -1,8 +1,10 @@
-#include "broker/kept/spans.h"
+#include "common/spans.h"
 
 #include "common/alloc.h"
+#include "common/util.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* The place of the first span that ends past `index`. */
 static size_t place_of(const struct spans *spans, uint64_t index)

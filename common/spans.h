@@ -1,7 +1,13 @@
-/* A set of indices, as sorted spans. A zeroed one is empty. */
+/* A set of indices, as sorted spans. A zeroed one is empty. It allocates as common/alloc.h does. */
 #pragma once
 
-#include "broker/store/store.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct span {
+    uint64_t first, end;
+};
 
 #define ALL_INDICES ((struct span){0, UINT64_MAX})
 
@@ -10,11 +16,6 @@ struct spans {
     size_t count, capacity;
     uint64_t total; /* how many indices */
 };
-
-static inline struct span span_of(const struct batch *batch)
-{
-    return (struct span){batch->first, batch_end(batch)};
-}
 
 static inline bool span_empty(struct span span)
 {
