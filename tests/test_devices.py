@@ -429,7 +429,7 @@ def test_c_and_cpp_files_share_one_context(sandbox, cluster, tree):
     )
     flags = ["-O2", "-Wall", "-Wextra", "-Wno-unused-parameter", "-Wpedantic", "-Werror"]
     flags += [*shlex.split(found.stdout), *(["-fsanitize=address,undefined"] * tree.sanitized)]
-    sandbox.run("c++", "-std=c++17", "-c", "other.cpp", *flags)
+    sandbox.run("c++", "-std=c++17", "-fno-exceptions", "-c", "other.cpp", *flags)
     sandbox.run("cc", "-std=c11", "main.c", "other.o", *flags, "-lOpenCL")
     cluster(options=ALL)
     sandbox.run("./a.out")
