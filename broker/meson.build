@@ -15,6 +15,7 @@ broker = declare_dependency(
     'kept/courier.c',
     'kept/finder.c',
     'kept/gate.c',
+    'kept/heir.c',
     'kept/kept.c',
     'kept/reader.c',
     'kept/request.c',

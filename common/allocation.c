@@ -5,18 +5,24 @@
 #include "common/spawn.h"
 #include "common/util.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define ANSWER_NS (5 * SECOND_NS)
-#define ANSWER_BYTES (256 * KIB)
+#define ANSWER_BYTES MIB
+
+/* PBS measures what a job has used at least this often. */
+#define PBS_POLL_S 120
 
 static const char *variable(const char *name)
 {
@@ -45,8 +51,7 @@ static void read_answer(int fd, char *answer)
     }
 }
 
-/* All that a command prints, after a newline, for the caller to free; or NULL. */
-static char *ask(const char *const *argv)
+char *allocation_ask(const char *const *argv)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
@@ -68,8 +73,7 @@ static char *ask(const char *const *argv)
     return answer;
 }
 
-/* What follows `label`, past any blanks and equals sign; or "". */
-static const char *field(const char *answer, const char *label)
+const char *allocation_field(const char *answer, const char *label)
 {
     const char *found = answer ? strstr(answer, label) : NULL;
     if (!found)
@@ -97,8 +101,8 @@ static bool slurm_is_ours(const char *cluster)
     const char *ours = variable("SLURM_CLUSTER_NAME");
     if (ours)
         return strcmp(ours, cluster) == 0;
-    char *answer = ask((const char *[]){"scontrol", "show", "config", NULL});
-    const bool same = starts_with_word(field(answer, "\nClusterName "), cluster);
+    char *answer = allocation_ask((const char *[]){"scontrol", "show", "config", NULL});
+    const bool same = starts_with_word(allocation_field(answer, "\nClusterName "), cluster);
     free(answer);
     return same;
 }
@@ -123,14 +127,14 @@ static bool slurm_has_ended(const struct allocation *job)
     if (ours && strcmp(ours, job->id) == 0)
         return number(variable("SLURM_RESTART_COUNT")) >= job->run;
 
-    char *answer = ask((const char *[]){"scontrol", "-o", "show", "job", job->id, NULL});
+    char *answer = allocation_ask((const char *[]){"scontrol", "-o", "show", "job", job->id, NULL});
     if (!answer)
         return false;
     char label[sizeof job->id + 16]; /* the id of an array also lists its other tasks */
     snprintf(label, sizeof label, "\nJobId=%s ", job->id);
     const char *line = strstr(answer, label);
-    const bool ended = line ? slurm_state_is_over(field(line, " JobState=")) ||
-                                  number(field(line, " Restarts=")) >= job->run
+    const bool ended = line ? slurm_state_is_over(allocation_field(line, " JobState=")) ||
+                                  number(allocation_field(line, " Restarts=")) >= job->run
                             : strstr(answer, "Invalid job id") != NULL;
     free(answer);
     return ended;
@@ -138,14 +142,14 @@ static bool slurm_has_ended(const struct allocation *job)
 
 static char *pbs_ask(const char *id)
 {
-    return ask((const char *[]){"qstat", "-f", id, NULL});
+    return allocation_ask((const char *[]){"qstat", "-f", id, NULL});
 }
 
 /* PBS Pro has the first, Torque the second. */
 static unsigned pbs_run(const char *answer)
 {
-    const unsigned run = number(field(answer, " run_count "));
-    return run ? run : number(field(answer, " start_count "));
+    const unsigned run = number(allocation_field(answer, " run_count "));
+    return run ? run : number(allocation_field(answer, " start_count "));
 }
 
 static bool pbs_has_ended(const struct allocation *job)
@@ -153,7 +157,7 @@ static bool pbs_has_ended(const struct allocation *job)
     char *answer = pbs_ask(job->id);
     if (!answer)
         return false;
-    const char state = *field(answer, " job_state ");
+    const char state = *allocation_field(answer, " job_state ");
     const bool ended = state ? strchr("CFHQX", state) || (job->run && pbs_run(answer) > job->run)
                              : strstr(answer, "Unknown Job Id") || strstr(answer, "has finished");
     free(answer);
@@ -199,4 +203,69 @@ void allocation_current(const char *host, struct allocation *allocation)
         allocation->run = pbs_run(answer);
         free(answer);
     }
+}
+
+/* Reads "[[[days-]hours:]minutes:]seconds"; gives -1 for anything else, such as UNLIMITED. */
+static long long read_duration(const char *text)
+{
+    long long days = 0, seconds = 0;
+    for (int parts = 0; parts < 4 && isdigit((unsigned char)*text); parts++) {
+        char *end;
+        const unsigned long part = strtoul(text, &end, 10);
+        if (*end == '-')
+            days = MIN(part, INT32_MAX);
+        else
+            seconds = 60 * seconds + MIN(part, INT32_MAX);
+        if (*end != '-' && *end != ':')
+            return days * 24 * 3600 + seconds;
+        text = end + 1;
+    }
+    return -1;
+}
+
+static long long slurm_end(const char *id)
+{
+    const char *stated = variable("SLURM_JOB_END_TIME"); /* since Slurm 23.02 */
+    if (stated)
+        return number(stated);
+    if (!variable("SLURM_JOB_NODELIST"))
+        return 0;
+    const time_t now = time(NULL);
+    char *answer = allocation_ask((const char *[]){"squeue", "-h", "-o", "%A %L", "-j", id, NULL});
+    char label[64];
+    snprintf(label, sizeof label, "\n%s ", id);
+    const long long left_s = read_duration(allocation_field(answer, label));
+    free(answer);
+    return left_s < 0 ? 0 : now + left_s;
+}
+
+/* The time used is up to a poll old. The start is exact, but knows nothing of suspensions. */
+static long long pbs_elapsed_s(const char *answer, time_t now)
+{
+    const long long used_s = read_duration(allocation_field(answer, " resources_used.walltime "));
+    const char *start = allocation_field(answer, " stime ");
+    struct tm fields = {.tm_isdst = -1};
+    if (!strptime(*start ? start : allocation_field(answer, " start_time "), "%a %b %d %T %Y",
+                  &fields))
+        return MAX(used_s, 0);
+    const long long since_s = now - mktime(&fields);
+    return MIN(MAX(since_s, used_s), used_s + PBS_POLL_S);
+}
+
+static long long pbs_end(const char *id)
+{
+    const time_t now = time(NULL);
+    char *answer = pbs_ask(id);
+    const long long limit_s = read_duration(allocation_field(answer, " Resource_List.walltime "));
+    const long long end = limit_s > 0 ? now + limit_s - pbs_elapsed_s(answer, now) : 0;
+    free(answer);
+    return end;
+}
+
+long long allocation_end(void)
+{
+    const char *id = allocation_id();
+    if (!id)
+        return 0;
+    return variable("SLURM_JOB_ID") ? slurm_end(id) : pbs_end(id);
 }

@@ -1,4 +1,4 @@
-/* Batch jobs of Slurm and PBS, and whether they are over. */
+/* Batch jobs of Slurm and PBS: when they end, and whether they are over. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,3 +19,14 @@ void allocation_current(const char *host, struct allocation *allocation);
 
 /* True only on proof. May ask the scheduler, and wait some seconds for its answer. */
 bool allocation_has_ended(const struct allocation *allocation);
+
+/* When the batch job that the environment names reaches its time limit, in seconds since 1970; 0
+ * if it has none, or that is not known. May ask the scheduler. */
+long long allocation_end(void);
+
+/* All that a scheduler's command prints within some seconds, after a newline, for the caller to
+ * free; or NULL. */
+char *allocation_ask(const char *const *argv);
+
+/* What follows `label` in an answer, past any blanks and equals sign; or "". Accepts NULL. */
+const char *allocation_field(const char *answer, const char *label);

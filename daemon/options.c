@@ -1,5 +1,6 @@
 #include "daemon/options.h"
 
+#include "common/allocation.h"
 #include "common/text.h"
 #include "proto/limits.h"
 #include "transport/directory.h"
@@ -10,6 +11,7 @@
 #include <string.h>
 
 #define LEAST_SILENCE_MS 100
+#define NOT_GIVEN LLONG_MIN
 
 static _Noreturn void refuse(const char *what, const char *why)
 {
@@ -44,9 +46,21 @@ static void add_pool(struct options *options, char *text)
     options->pools[options->pool_count++] = (struct pool_terms){text, (uint32_t)count};
 }
 
+/* Only rank 0 needs the time limit, and thousands of ranks must not all ask the scheduler. */
+static bool may_be_first_rank(void)
+{
+    static const char *const names[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *rank = getenv(names[i]);
+        if (rank)
+            return strcmp(rank, "0") == 0;
+    }
+    return true;
+}
+
 void options_parse(struct options *options, int argc, char **argv)
 {
-    *options = (struct options){.silence_ms = DEFAULT_SILENCE_MS};
+    *options = (struct options){.silence_ms = DEFAULT_SILENCE_MS, .ends_at = NOT_GIVEN};
     char *directory = NULL, *opencl = NULL;
     int version = 0;
     const struct poptOption table[] = {
@@ -64,7 +78,9 @@ void options_parse(struct options *options, int argc, char **argv)
         {"resource", 0, POPT_ARG_STRING, NULL, 'r',
          "something that only N packages may use at once", "NAME=N"},
         {"ends-at", 0, POPT_ARG_LONGLONG, &options->ends_at, 0,
-         "when the allocation ends, in seconds since 1970", "TIME"},
+         "when the allocation ends, in seconds since 1970; 0 for never (default: as the scheduler "
+         "says)",
+         "TIME"},
         {"join", 0, POPT_ARG_NONE, &options->join, 0,
          "work for the broker that is up in the directory"},
         {"idle-ms", 0, POPT_ARG_LONGLONG, &options->idle_ms, 0,
@@ -88,6 +104,8 @@ void options_parse(struct options *options, int argc, char **argv)
     }
     if (options->silence_ms < LEAST_SILENCE_MS)
         refuse("--silence-ms", "it must be at least 100");
+    if (options->ends_at == NOT_GIVEN)
+        options->ends_at = !options->offline && may_be_first_rank() ? allocation_end() : 0;
     if (options->ends_at < 0 || options->idle_ms < 0)
         refuse("--ends-at, --idle-ms", "they cannot be negative");
     options->opencl = parse_opencl(opencl);

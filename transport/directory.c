@@ -4,6 +4,7 @@
 #include "common/allocation.h"
 #include "common/claim.h"
 #include "common/error.h"
+#include "common/settings.h"
 #include "common/smallfile.h"
 #include "common/util.h"
 
@@ -81,15 +82,24 @@ static int check_temporary_root(const char *root, inspan_error *error)
                      root);
 }
 
-int directory_root(char path[PATH_MAX], inspan_error *error)
+static int find_root(const char *given, char path[PATH_MAX], inspan_error *error)
 {
-    const char *given = variable_or("INSPAN_ROOT", NULL);
     if (given)
         return make_absolute(given, path, error);
     if (find_home_root(path))
         return 0;
     const int code = find_temporary_root(path, error);
     return code ? code : check_temporary_root(path, error);
+}
+
+int directory_root(char path[PATH_MAX], inspan_error *error)
+{
+    struct settings settings;
+    int code = settings_read(&settings, error);
+    if (!code)
+        code = find_root(settings.values[SETTING_ROOT], path, error);
+    settings_fini(&settings);
+    return code;
 }
 
 const char *directory_allocation(void)

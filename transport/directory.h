@@ -24,7 +24,8 @@ struct address {
  * folder of the root named after the batch job or the host. Makes nothing. */
 int directory_find(const char *given, char path[PATH_MAX], inspan_error *error);
 
-/* $INSPAN_ROOT, else ~/.inspan, else (if that cannot be written) one in the temporary directory. */
+/* $INSPAN_ROOT, else inspan.conf's root, else ~/.inspan, else (if that cannot be written) one in
+ * the temporary directory. */
 int directory_root(char path[PATH_MAX], inspan_error *error);
 
 /* The id of the batch job that this process is in, or NULL. */

@@ -5,6 +5,7 @@
 
 #include "common/error.h"
 #include "common/log.h"
+#include "common/settings.h"
 #include "proto/limits.h"
 #include "transport/endpoint.h"
 #include "transport/handshake.h"
@@ -142,6 +143,8 @@ static int open_door(struct door *door, const struct sockaddr *address, socklen_
     const int fd = endpoint_open(address->sa_family);
     if (fd >= 0 && address->sa_family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    if (fd >= 0 && address->sa_family != AF_UNIX) /* the last broker's connections linger */
+        setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
     if (fd < 0 || bind(fd, address, size) != 0 || listen(fd, LIMIT_CONNECTIONS) != 0 ||
         uv_poll_init(listener->strangers.loop, &door->poll, fd) != 0) {
         const int code = error_system(error, "cannot listen for clients");
@@ -199,22 +202,85 @@ static void advertise(struct address *address, bool with_v6)
         snprintf(address->ips[address->ip_count++], sizeof *address->ips, "127.0.0.1");
 }
 
-static int open_remote(struct listener *listener, struct address *address, inspan_error *error)
+/* What the TCP door binds to. */
+union place {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+/* Takes the first free port of the range, which may be just 0. */
+static int open_port(struct door *door, union place place, const char *ports,
+                     struct address *address, inspan_error *error)
 {
-    struct door *door = &listener->remote;
-    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6};
-    struct sockaddr_in v4 = {.sin_family = AF_INET};
-    const bool with_v6 = open_door(door, (struct sockaddr *)&v6, sizeof v6, NULL) == 0;
-    struct sockaddr *name = with_v6 ? (struct sockaddr *)&v6 : (struct sockaddr *)&v4;
-    socklen_t size = with_v6 ? sizeof v6 : sizeof v4;
-    const int code = with_v6 ? 0 : open_door(door, name, size, error);
-    if (code)
-        return code;
-    if (getsockname(door->fd, name, &size) != 0)
+    const bool v6 = place.any.sa_family == AF_INET6;
+    in_port_t *port = v6 ? &place.v6.sin6_port : &place.v4.sin_port;
+    socklen_t size = v6 ? sizeof place.v6 : sizeof place.v4;
+    unsigned next = 0, last = 0;
+    if (ports)
+        settings_parse_ports(ports, &next, &last);
+    inspan_error cause = {INSPAN_ESYSTEM};
+    for (int code = cause.code; code; code = open_door(door, &place.any, size, &cause)) {
+        if (next > last)
+            return error_set(error, code, "%s%s%s", cause.message, ports ? "; ports = " : "",
+                             ports ? ports : "");
+        *port = htons((uint16_t)next++);
+    }
+    if (getsockname(door->fd, &place.any, &size) != 0)
         return error_system(error, "cannot find the broker's port");
-    address->port = ntohs(with_v6 ? v6.sin6_port : v4.sin_port);
-    advertise(address, with_v6);
+    address->port = ntohs(*port);
     return 0;
+}
+
+static int open_everywhere(struct door *door, const char *ports, struct address *address,
+                           inspan_error *error)
+{
+    const bool with_v6 =
+        open_port(door, (union place){.v6.sin6_family = AF_INET6}, ports, address, NULL) == 0;
+    advertise(address, with_v6);
+    return with_v6
+               ? 0
+               : open_port(door, (union place){.v4.sin_family = AF_INET}, ports, address, error);
+}
+
+/* An interface's IPv4 address comes before its others. */
+static int open_on_interface(struct door *door, const char *name, const char *ports,
+                             struct address *address, inspan_error *error)
+{
+    uv_interface_address_t *interfaces;
+    int count;
+    union place place = {0};
+    if (uv_interface_addresses(&interfaces, &count) == 0) {
+        for (int i = 0; i < count && place.any.sa_family != AF_INET; i++)
+            if (strcmp(interfaces[i].name, name) == 0 &&
+                (interfaces[i].address.address4.sin_family == AF_INET ||
+                 !IN6_IS_ADDR_LINKLOCAL(&interfaces[i].address.address6.sin6_addr)))
+                place.v6 = interfaces[i].address.address6;
+        uv_free_interface_addresses(interfaces, count);
+    }
+    if (place.any.sa_family == AF_UNSPEC)
+        return error_set(error, INSPAN_EINVAL,
+                         "cannot listen for clients: %s has no address on interface = %s",
+                         address->host, name);
+    char *ip = address->ips[address->ip_count++];
+    if (place.any.sa_family == AF_INET)
+        uv_ip4_name(&place.v4, ip, sizeof *address->ips);
+    else
+        uv_ip6_name(&place.v6, ip, sizeof *address->ips);
+    return open_port(door, place, ports, address, error);
+}
+
+static int open_remote(struct door *door, struct address *address, inspan_error *error)
+{
+    struct settings settings;
+    int code = settings_read(&settings, error);
+    const char *interface = settings.values[SETTING_INTERFACE];
+    const char *ports = settings.values[SETTING_PORTS];
+    if (!code)
+        code = interface ? open_on_interface(door, interface, ports, address, error)
+                         : open_everywhere(door, ports, address, error);
+    settings_fini(&settings);
+    return code;
 }
 
 int listener_open(uv_loop_t *loop, const struct listener_options *options,
@@ -237,7 +303,7 @@ int listener_open(uv_loop_t *loop, const struct listener_options *options,
     if (!code)
         code = open_local(made, &opened, error);
     if (!code && options->tcp)
-        code = open_remote(made, &opened, error);
+        code = open_remote(&made->remote, &opened, error);
     if (code) {
         listener_close(made);
         return code;

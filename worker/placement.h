@@ -9,7 +9,8 @@
 struct placement;
 
 /* Sets aside a compact set of free cores, near the devices if there are any, or returns NULL if
- * there is no room now. `avoid` has a bit for each device that must not be used. */
+ * there is no room now. A lane that is counted by node gets
+ * no cores of its own. `avoid` has a bit for each device that must not be used. */
 struct placement *placement_take(struct inventory *inventory, const struct needs *needs,
                                  uint64_t avoid);
 

@@ -171,8 +171,11 @@ static void on_opened(void *user, const struct stored_job *jobs, size_t count,
     struct vault *vault = user;
     vault->state = VAULT_OPEN;
     vault_changed(vault);
+    vault->claimed = !error;
     if (error)
         vault->error = *error;
+    else
+        heir_name(vault);
     if (error || read_entries(vault, jobs, count) != 0)
         fail_callers(vault);
     else if (vault->own)
@@ -185,6 +188,7 @@ static void open_store(struct vault *vault)
 {
     struct store_options options = {vault->path, .full_wait_ms = FULL_WAIT_MS,
                                     .take_over = vault->broker->options.take_over && vault->own};
+    options.take_over |= heir_is_us(vault);
     LIST_EACH (struct caller, caller, &vault->callers, node) {
         options.create |= caller->create;
         options.take_over |= caller->take_over;
@@ -207,6 +211,8 @@ static void on_closed(void *user, const inspan_error *error)
 
 static void close_store(struct vault *vault)
 {
+    if (vault->claimed && vault->error.code != INSPAN_EBUSY)
+        heir_drop(vault);
     if (!vault->own && vault->error.code == 0 && list_empty(&vault->entries))
         link_cluster(vault, NULL);
     LIST_EACH (struct entry, entry, &vault->entries, node)

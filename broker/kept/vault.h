@@ -43,7 +43,7 @@ struct vault {
         VAULT_OPEN,
         VAULT_CLOSING
     } state;
-    bool creating;
+    bool creating, claimed;
     struct store *store;
     inspan_error error;  /* it takes no more writes */
     struct list entries; /* by key */
@@ -80,3 +80,12 @@ void vault_forget(struct vault *vault, struct entry *entry);
 /* In a named job's vault: the job, or the replacement that is being written. NULL if none. */
 struct entry *vault_current(const struct vault *vault);
 bool vault_has_draft(const struct vault *vault);
+
+/* ---- heir.c: who may take a store over from a broker that was lost with it ---- */
+
+/* When the store has been claimed; and before it is let go of. */
+void heir_name(const struct vault *vault);
+void heir_drop(const struct vault *vault);
+
+/* Whether an earlier broker of this cluster left it open. */
+bool heir_is_us(const struct vault *vault);

@@ -3,6 +3,7 @@
 
 #include "common/alloc.h"
 #include "common/error.h"
+#include "common/util.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -82,6 +83,22 @@ static void swap_cards(struct island *island)
     }
 }
 
+/* An MPI that cannot talk to its launcher takes each rank for a job of its own, without a word. */
+static int check_not_split(int size, inspan_error *error)
+{
+    static const char *const names[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"};
+    const char *launched = NULL;
+    for (size_t i = 0; i < COUNT_OF(names) && !launched; i++)
+        launched = getenv(names[i]);
+    const long ranks = launched ? strtol(launched, NULL, 10) : 1;
+    if (size > 1 || ranks <= 1)
+        return 0;
+    return error_set(error, INSPAN_EINVAL,
+                     "%ld ranks came up as separate one-rank jobs; give srun --mpi=pmix (for MPICH "
+                     "--mpi=pmi2), or use the mpirun of the MPI that inspan was built with",
+                     ranks);
+}
+
 int island_start(struct island **started, inspan_error *error)
 {
     configure_open_mpi();
@@ -97,7 +114,9 @@ int island_start(struct island **started, inspan_error *error)
     island->peers = must_alloc((size_t)island->peer_count, sizeof *island->peers);
     *started = island;
     find_node(island);
-    const int code = bell_init(&island->bell, island->node_size < island->size, error);
+    int code = check_not_split(island->size, error);
+    if (code == 0)
+        code = bell_init(&island->bell, island->node_size < island->size, error);
     if (code != 0)
         return code;
     swap_cards(island);

@@ -126,7 +126,7 @@ char **placement_environment(const struct placement *placement, char *const *sub
     struct entries entries = {0};
     char *threads = user_set_threads(submitted, count)
                         ? NULL
-                        : must_format("OMP_NUM_THREADS=%u", placement->needs.cores);
+                        : must_format("OMP_NUM_THREADS=%u", MAX(placement->needs.cores, 1));
     for (size_t i = 0; i < count; i++)
         if (passes(placement, submitted[i]) && !same_name(submitted[i], extra) &&
             !same_name(submitted[i], threads))

@@ -57,7 +57,8 @@ struct placement {
     uint64_t devices;
 };
 
-/* The hardware threads of a lane, for the caller to free. */
+/* The hardware threads of a lane, or all of the allocation's if it owns none; for the caller to
+ * free. */
 hwloc_cpuset_t placement_cpus(const struct placement *placement);
 
 /* The rank's part of an amount of the node's memory. */

@@ -3,7 +3,6 @@
 #include "common/util.h"
 #include "worker/machine/machine.h"
 
-#include <assert.h>
 #include <stdlib.h>
 
 #define NO_ROOM UINT64_MAX
@@ -164,14 +163,13 @@ static uint64_t choose_devices(const struct inventory *inventory, const struct n
 struct placement *placement_take(struct inventory *inventory, const struct needs *needs,
                                  uint64_t avoid)
 {
-    assert(needs->cores > 0);
     const uint64_t devices = needs->milli_gpus ? choose_devices(inventory, needs, avoid) : 0;
     if ((needs->milli_gpus && !devices) ||
         needs->memory > inventory->memory - inventory->memory_used)
         return NULL;
     struct placement *placement = must_alloc(1, sizeof *placement);
     *placement = (struct placement){inventory, *needs, devices};
-    if (!take_cores(placement)) {
+    if (!needs->per_node && !take_cores(placement)) {
         free(placement);
         return NULL;
     }
@@ -200,10 +198,9 @@ void placement_release(struct placement *placement)
 unsigned placement_capacity(const struct inventory *inventory, const struct needs *needs,
                             uint64_t avoid)
 {
-    assert(needs->cores > 0);
     const Wire__Advert *advert = &inventory->messages.advert;
-    uint64_t lanes = 0;
-    for (size_t i = 0; i < advert->n_groups; i++)
+    uint64_t lanes = needs->per_node;
+    for (size_t i = 0; i < advert->n_groups && !needs->per_node; i++)
         if (advert->groups[i]->level == MIN(needs->within, LEVEL_NODE))
             lanes += advert->groups[i]->cores / needs->cores;
     if (needs->memory)
@@ -235,7 +232,7 @@ void placement_retire_devices(const struct placement *placement, const char *fau
 unsigned placement_numa(const struct placement *placement)
 {
     const struct core *core = placement->inventory->cores;
-    while (core->holder != placement)
+    while (core->holder != placement && !placement->needs.per_node)
         core++;
     return core->objects[LEVEL_NUMA]->os_index;
 }
@@ -243,6 +240,8 @@ unsigned placement_numa(const struct placement *placement)
 hwloc_cpuset_t placement_cpus(const struct placement *placement)
 {
     const struct inventory *inventory = placement->inventory;
+    if (placement->needs.per_node)
+        return must(hwloc_bitmap_dup(inventory->allocation.cpus));
     const enum level unit = MIN(placement->needs.within, LEVEL_CORE);
     hwloc_cpuset_t cpus = must(hwloc_bitmap_alloc());
     for (unsigned i = 0; i < inventory->core_count; i++)
