@@ -43,6 +43,11 @@ static inline struct link *client_link(const inspan_client *client)
     return client->greeted ? client->link : NULL;
 }
 
+static inline int code_from_peer(int32_t code)
+{
+    return code > 0 ? INSPAN_EPROTOCOL : code;
+}
+
 void queries_send(inspan_client *client);
 bool queries_on_answer(inspan_client *client, const struct incoming *incoming);
 void queries_fail(inspan_client *client, const inspan_error *error);

@@ -78,7 +78,7 @@ bool queries_on_answer(inspan_client *client, const struct incoming *incoming)
     LIST_EACH (struct query, query, &client->queries, node) {
         if (query->message->id == answer->id) {
             inspan_error error;
-            error_set(&error, answer->code, "%s", answer->message);
+            error_set(&error, code_from_peer(answer->code), "%s", answer->message);
             finish(query, incoming, answer->code ? &error : NULL);
             return true;
         }

@@ -218,7 +218,8 @@ static bool release(inspan_stream *stream, uint64_t first, uint64_t end)
 static bool add_outcome(inspan_stream *stream, struct batch batch, enum outcome_kind kind)
 {
     struct range *outcome = range_create(batch);
-    if (!outcome || !batch_valid(&batch) || !release(stream, batch.first, batch_end(&batch))) {
+    if (!outcome || stream->spec->detached || !batch_valid(&batch) ||
+        !release(stream, batch.first, batch_end(&batch))) {
         range_destroy(outcome);
         return false;
     }
@@ -312,7 +313,7 @@ static bool on_frame(inspan_stream *stream, const struct incoming *incoming)
         stream->window_bytes = MAX(frame->window->bytes, 1);
         return true;
     default:
-        error_set(&error, frame->finished->code, "%s", frame->finished->message);
+        error_set(&error, code_from_peer(frame->finished->code), "%s", frame->finished->message);
         finish(stream, &error);
         return true;
     }

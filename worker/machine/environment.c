@@ -1,5 +1,6 @@
 /* The environment of an executor. */
 #include "common/alloc.h"
+#include "common/util.h"
 #include "worker/machine/drivers.h"
 #include "worker/machine/machine.h"
 #include "worker/machine/system.h"
