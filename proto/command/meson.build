@@ -10,6 +10,7 @@ command_proto = declare_dependency(
   link_with: static_library(
     'command',
     'command.c',
+    'lookup.c',
     'package.c',
     'pattern.c',
     'result.c',

@@ -1,6 +1,7 @@
-/* The program that a command starts: finding it, and noticing that it has been replaced. */
+/* The program that a command starts: noticing that it has been replaced. */
 #pragma once
 
+#include "proto/command/lookup.h"
 #include "proto/frame.h"
 
 #include <inspan/error.h>
@@ -12,10 +13,6 @@ struct binary {
     const uint8_t *digest; /* what it must have, or NULL */
     struct stat checked;   /* as it stood when it last had that */
 };
-
-/* Looks `name` up as a shell would, and gives a path for the caller to free; with `absolute`, one
- * that holds in any directory. */
-int binary_find(const char *name, bool absolute, char **path, inspan_error *error);
 
 /* Has binary_check compare it with `digest`, which must outlive it; but not if it is one of the
  * system's programs, which may well differ between nodes. */

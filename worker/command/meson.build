@@ -5,7 +5,7 @@ family = declare_dependency(
 
 # The parts that need no worker, and so have unit tests.
 command_parts = declare_dependency(
-  dependencies: [family, transport, libcrypto],
+  dependencies: [command_proto, family, transport, libcrypto],
   link_with: static_library(
     'command_parts',
     'binary.c',
