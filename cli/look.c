@@ -9,10 +9,12 @@
 #include "common/alloc.h"
 #include "common/claim.h"
 #include "common/error.h"
+#include "common/smallfile.h"
 #include "transport/directory.h"
 
 #include <dirent.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct candidate {
     char *directory;
@@ -56,8 +58,7 @@ static struct candidate *list_candidates(size_t *count)
     return candidates;
 }
 
-/* The clusters of the root that answer: [{"dir", "host", "summary"}]. */
-static json_t *find_clusters(void)
+json_t *look_for_clusters(void)
 {
     json_t *clusters = must(json_array());
     struct events events;
@@ -105,7 +106,7 @@ static void print_clusters(json_t *clusters, bool json)
 /* Leaves `error` as it is if no cluster is up, and clears it if they were listed. */
 static json_t *ask_elsewhere(const char *request, bool json, inspan_error *error)
 {
-    json_t *clusters = find_clusters();
+    json_t *clusters = look_for_clusters();
     json_t *answer = NULL;
     if (json_array_size(clusters) == 1) {
         answer = query_ask(field_text(json_array_get(clusters, 0), "dir"), request,
@@ -118,6 +119,26 @@ static json_t *ask_elsewhere(const char *request, bool json, inspan_error *error
     return answer;
 }
 
+bool look_is_directed(const char *given_directory)
+{
+    const char *variable = getenv("INSPAN_DIR");
+    return given_directory || (variable && *variable);
+}
+
+void look_explain_silence(const char *directory, inspan_error *error)
+{
+    error_set(error, INSPAN_ENOCLUSTER,
+              "the cluster of %s does not answer: it is starting, stopping or in trouble; "
+              "see %s/log",
+              directory, directory);
+}
+
+bool look_has_store(const char *directory)
+{
+    char path[PATH_MAX];
+    return smallfile_path(path, directory, CLUSTER_STORE_NAME) == 0 && access(path, F_OK) == 0;
+}
+
 static json_t *ask(const char *given, const char *request, bool json, inspan_error *error)
 {
     char directory[PATH_MAX];
@@ -127,16 +148,12 @@ static json_t *ask(const char *given, const char *request, bool json, inspan_err
     if (answer || error->code != INSPAN_ENOCLUSTER)
         return answer;
     if (claim_is_live(directory, SUPERVISOR_CLAIM)) {
-        error_set(error, INSPAN_ENOCLUSTER,
-                  "the cluster of %s does not answer: it is starting, stopping or in trouble; "
-                  "see %s/log",
-                  directory, directory);
+        look_explain_silence(directory, error);
         return NULL;
     }
-    const char *variable = getenv("INSPAN_DIR");
-    const bool named = given || (variable && *variable);
-    return named || claim_is_live(directory, BROKER_CLAIM) ? NULL
-                                                           : ask_elsewhere(request, json, error);
+    return look_is_directed(given) || claim_is_live(directory, BROKER_CLAIM)
+               ? NULL
+               : ask_elsewhere(request, json, error);
 }
 
 json_t *look(const char *given_directory, const char *request, bool json, int *status)

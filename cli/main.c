@@ -14,9 +14,16 @@ static const struct command {
     int (*main)(int argc, const char **argv);
     const char *summary;
 } commands[] = {
+    {"run", run_main, "run a command for each input, and print the outputs"},
+    {"submit", submit_main, "the same as a kept job, without waiting"},
+    {"wait", wait_main, "wait for jobs to end"},
+    {"output", output_main, "print a kept job's output"},
+    {"cancel", cancel_main, "stop jobs"},
+    {"retry", retry_main, "run a kept job's failed packages again"},
+    {"forget", forget_main, "remove kept jobs"},
     {"up", up_main, "start a cluster"},
     {"down", down_main, "stop a cluster"},
-    {"status", status_main, "show a cluster and its jobs"},
+    {"status", status_main, "show a cluster and its jobs, or one job"},
     {"workers", workers_main, "show what each worker has, and its load"},
     {"topo", topo_main, "show which cores are close to one another"},
 };

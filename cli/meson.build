@@ -1,4 +1,5 @@
 subdir('inputs')
+subdir('jobs')
 
 # `inspan up` runs the mpirun that lies beside the compiler wrapper of the MPI that it was built
 # with. Debian's plain "mpirun" is an alternative, which may be switched to another MPI.
@@ -15,9 +16,11 @@ summary('mpirun', mpirun_path)
 
 inspan_cli = executable(
   'inspan',
+  'cancel.c',
   'capacity.c',
   'down.c',
   'events.c',
+  'forget.c',
   'launch/command.c',
   'launch/environment.c',
   'launch/inbox.c',
@@ -39,17 +42,22 @@ inspan_cli = executable(
   'options.c',
   'output.c',
   'query.c',
+  'results.c',
+  'retry.c',
+  'run.c',
   'status.c',
+  'submit.c',
   'topo.c',
   'units.c',
   'up.c',
+  'wait.c',
   'workers.c',
+  job_sources,
   c_args: [
     '-DMPIRUN_PATH="@0@"'.format(mpirun_path),
     '-DOPEN_MPI_MAJOR=@0@'.format(open_mpi_major == '' ? '0' : open_mpi_major),
   ],
-  dependencies: [common, jansson, libinspan, libuv, m, popt, transport],
+  dependencies: [client, command_proto, inputs, jansson, m, popt],
   install: true,
-  install_rpath: '$ORIGIN/..' / get_option('libdir'),
   kwargs: internal,
 )

@@ -18,12 +18,15 @@ static int count_own_words(const struct usage *usage, int argc, const char **arg
     return count;
 }
 
-static int read_options(poptContext context, const char *command, inspan_error *error)
+static int read_options(poptContext context, const struct usage *usage, const char *command,
+                        inspan_error *error)
 {
     const int failure = poptGetNextOpt(context);
     if (failure < -1)
         return error_set(error, INSPAN_EINVAL, "%s: %s; see `inspan %s --help`",
                          poptBadOption(context, 0), poptStrerror(failure), command);
+    while (usage->operands && poptPeekArg(context))
+        words_add(usage->operands, poptGetArg(context));
     if (poptPeekArg(context))
         return error_set(error, INSPAN_EINVAL, "unexpected argument '%s'; see `inspan %s --help`",
                          poptPeekArg(context), command);
@@ -43,23 +46,43 @@ bool options_parse(const struct usage *usage, int argc, const char **argv, int *
 {
     int help = 0;
     const struct poptOption options[] = {
-        {NULL, 0, POPT_ARG_INCLUDE_TABLE, (void *)usage->options},
+        OPTION_GROUP(NULL, usage->options),
         {"help", 'h', POPT_ARG_NONE, &help, 0, "show this help"},
         POPT_TABLEEND,
     };
     poptContext context = must(poptGetContext("inspan", count_own_words(usage, argc, argv), argv,
                                               options, POPT_CONTEXT_NO_EXEC));
     inspan_error error;
-    *status = read_options(context, argv[0], &error) ? output_failure(&error) : 0;
+    *status = read_options(context, usage, argv[0], &error) ? output_failure(&error) : 0;
     if (*status == 0 && help)
         print_help(usage, options);
     poptFreeContext(context);
     return *status == 0 && !help;
 }
 
-void options_free(const struct usage *usage)
+size_t options_count(char *const *list)
 {
-    for (const struct poptOption *option = usage->options; option->longName; option++)
+    size_t count = 0;
+    while (list && list[count])
+        count++;
+    return count;
+}
+
+static void free_values(const struct poptOption *option)
+{
+    for (; option->arg; option++) {
+        char **list = option->argInfo == POPT_ARG_ARGV ? *(char ***)option->arg : NULL;
+        words_fini(&(struct words){list, options_count(list)});
         if (option->argInfo == POPT_ARG_STRING)
             free(*(char **)option->arg);
+        else if (option->argInfo == POPT_ARG_INCLUDE_TABLE)
+            free_values(option->arg);
+    }
+}
+
+void options_free(const struct usage *usage)
+{
+    free_values(usage->options);
+    if (usage->operands)
+        words_fini(usage->operands);
 }

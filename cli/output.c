@@ -40,7 +40,7 @@ void output_line(const char *format, ...)
 
 void output_json(const json_t *value)
 {
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12));
+    json_dumpf(value, stdout, JSON_INDENT(2) | OUTPUT_JSON_STYLE);
     putchar('\n');
 }
 

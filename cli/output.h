@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 #define EXIT_USAGE 2
+#define OUTPUT_JSON_STYLE (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(12))
 
 /* One line on standard output. */
 void output_line(const char *format, ...) __attribute__((format(printf, 1, 2)));

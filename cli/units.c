@@ -3,12 +3,15 @@
 #include "common/error.h"
 #include "common/util.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define DIGITS "0123456789"
+#define LARGEST_BYTES 0x1p60
 #define LONGEST_MS (3650 * 86400e3)
 
 static const struct {
@@ -51,14 +54,43 @@ int units_parse_duration(const char *option, const char *text, uint64_t *ms, ins
     return 0;
 }
 
+int units_parse_integer(const char *option, const char *text, long long least, long long most,
+                        long long *number, inspan_error *error)
+{
+    const char *digits = text + (*text == '-');
+    errno = 0;
+    const long long value = strtoll(text, NULL, 10);
+    if (!*digits || digits[strspn(digits, DIGITS)] || errno || value < least || value > most)
+        return error_set(error, INSPAN_EINVAL, "%s takes a number from %lld to %lld, not '%s'",
+                         option, least, most, text);
+    *number = value;
+    return 0;
+}
+
 int units_parse_count(const char *option, const char *text, unsigned most, unsigned *count,
                       inspan_error *error)
 {
-    const unsigned long long number = strtoull(text, NULL, 10);
-    if (text[strspn(text, DIGITS)] || number < 1 || number > most)
-        return error_set(error, INSPAN_EINVAL, "%s takes a number from 1 to %u, not '%s'", option,
-                         most, text);
-    *count = (unsigned)number;
+    long long number = 0;
+    const int code = units_parse_integer(option, text, 1, most, &number, error);
+    if (!code)
+        *count = (unsigned)number;
+    return code;
+}
+
+int units_parse_size(const char *option, const char *text, uint64_t *bytes, inspan_error *error)
+{
+    static const char letters[] = "BKMGT";
+    char *unit;
+    const double number = strtod(text, &unit);
+    const char *letter = *unit ? strchr(letters, toupper((unsigned char)*unit)) : NULL;
+    const double size = letter ? ldexp(number, 10 * (int)(letter - letters)) : 0;
+    if (unit != text + strspn(text, DIGITS ".") || size < 1 || size > LARGEST_BYTES ||
+        (unit[1] && (letter == letters ||
+                     (strcasecmp(unit + 1, "B") != 0 && strcasecmp(unit + 1, "iB") != 0))))
+        return error_set(error, INSPAN_EINVAL,
+                         "%s takes a size with a unit (K, M, G or T), such as 512M or 4G, not '%s'",
+                         option, text);
+    *bytes = (uint64_t)size;
     return 0;
 }
 

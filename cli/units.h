@@ -14,6 +14,14 @@ int units_parse_duration(const char *option, const char *text, uint64_t *ms, ins
 int units_parse_count(const char *option, const char *text, unsigned most, unsigned *count,
                       inspan_error *error);
 
+/* The same for any range. `number` is set only on success. */
+int units_parse_integer(const char *option, const char *text, long long least, long long most,
+                        long long *number, inspan_error *error);
+
+/* Reads "512M", "1.5G" or "4GiB": the units are B, K, M, G and T, each 1024 of the last, and one is
+ * required. */
+int units_parse_size(const char *option, const char *text, uint64_t *bytes, inspan_error *error);
+
 /* Returned by value, for use as an argument: printf("%s", units_size(bytes).text). */
 struct quantity {
     char text[48];
