@@ -2,18 +2,21 @@ cmocka = dependency('cmocka')
 
 # Each is test_NAME.c, and what it links.
 units = {
+  'batch': proto,
   'claim': [common, threads],
   'command': command_proto,
   'directory': [transport],
   'door': [transport],
   'executor': command_parts,
   'inventory': machine,
+  'link': transport,
   'locality': machine,
   'placement': machine,
   'inputs': [inputs, libuv],
   'inputs_random': inputs,
   'inputs_table': inputs,
   'script': command_proto,
+  'spans': common,
   'store': store,
   'store_damage': store,
   'store_disk': store,
