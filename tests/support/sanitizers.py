@@ -5,12 +5,11 @@ import re
 from pathlib import Path
 
 # Open MPI and the OpenCL drivers leak. LeakSanitizer's own suppressions cannot name their plug-ins,
-# which are unloaded before it looks.
-FOREIGN = re.compile(
-    r"<unknown module>|/lib(LLVM|clang|event|mpi|open-|pmix|pocl|OpenCL)|/openmpi/"
-)
-# The stack of such a leak often ends in one of these.
-GO_BETWEEN = re.compile(r"/libhwloc|/libstdc\+\+|vasprintf")
+# which are unloaded before it looks. So where one of them shows in a report, only the leaks count
+# that were allocated by our own sources, or by a library that only we call.
+FOREIGN = re.compile(r"<unknown module>|/lib(LLVM|mpi|open-|pmix|pocl)|/openmpi/")
+# Only a frame with a function's name tells: a plug-in's address may since have gone to any file.
+OWN = re.compile(r" in \w+ (\.\./\w|\S*/lib(crypto|jansson|popt|protobuf-c|sqlite3|ssl|uv)\.so)")
 
 
 def env(folder: Path) -> dict[str, str]:
@@ -27,12 +26,7 @@ def _own_leaks(report: str) -> list[str]:
     leaks = [part for part in report.split("\n\n") if part.startswith("Direct leak")]
     if not FOREIGN.search(report):
         return leaks
-
-    def is_own(leak: str) -> bool:
-        caller = "".join(leak.splitlines()[2:3])
-        return bool(caller) and not FOREIGN.search(caller) and not GO_BETWEEN.search(caller)
-
-    return list(filter(is_own, leaks))
+    return [leak for leak in leaks if OWN.search("".join(leak.splitlines()[2:3]))]
 
 
 def reports(folder: Path) -> list[str]:
