@@ -138,15 +138,18 @@ json_t *status_of_order(const struct order *order)
     char id[JOB_ID_TEXT];
     uint64_t lanes = 0;
     json_t *variants = variants_of(job, &lanes);
+    const uint64_t room = quota_room(order->broker->scheduler, job);
     return json_pack(
-        "{so ss so ss sb so si so so so so so so so so so so}", "runnable",
-        number(job_runnable(job) + job->suspect_count), "id", job_id_text(id, spec->id.data),
-        "name", spec->name[0] ? text(spec->name) : json_null(), "state", state_of(order, job),
-        "kept", order->kept, "program", text(spec->path), "priority", spec->priority, "submitted",
-        number(order->submitted), "done", number(order->done), "failed", number(order->failed),
-        "running", number(job->outstanding), "total", number(spec->total), "lanes", number(lanes),
-        "waiting_for", text(waiting_for(order, job)), "message", text(job->error.message),
-        "variants", variants, "set_aside", set_aside_of(order->broker, job));
+        "{so so so ss so ss sb so si so so so so so so so so so so}", "lanes_allowed",
+        room == UINT64_MAX ? json_null() : number(job->held_lanes + room), "per_node",
+        number(spec->per_node), "runnable", number(job_runnable(job) + job->suspect_count), "id",
+        job_id_text(id, spec->id.data), "name", spec->name[0] ? text(spec->name) : json_null(),
+        "state", state_of(order, job), "kept", order->kept, "program", text(spec->path), "priority",
+        spec->priority, "submitted", number(order->submitted), "done", number(order->done),
+        "failed", number(order->failed), "running", number(job->outstanding), "total",
+        number(spec->total), "lanes", number(lanes), "waiting_for", text(waiting_for(order, job)),
+        "message", text(job->error.message), "variants", variants, "set_aside",
+        set_aside_of(order->broker, job));
 }
 
 json_t *status_of_record(const Wire__Record *record)
@@ -200,9 +203,25 @@ void status_remember(struct broker *broker, json_t *job)
     json_array_append_new(broker->history, job);
 }
 
+static void increase(json_t *object, const char *key)
+{
+    json_object_set_new(object, key,
+                        json_integer(json_integer_value(json_object_get(object, key)) + 1));
+}
+
+static void count_devices(json_t *counts, const Wire__Advert *advert)
+{
+    for (size_t i = 0; i < advert->n_devices; i++) {
+        char name[KIB];
+        text_printable(name, sizeof name, advert->devices[i]->name);
+        increase(counts, name[0] ? name : "GPU");
+    }
+}
+
 static json_t *totals_of(const struct broker *broker)
 {
     uint64_t workers = 0, lost = 0, nodes = 0, cores = 0, cores_used = 0, gpus = 0;
+    json_t *devices = json_object();
     bool *seen = must_alloc(broker->node_count, sizeof *seen);
     for (uint32_t id = 0; id < broker->member_count; id++) {
         const struct member *member = broker->members[id];
@@ -216,11 +235,12 @@ static json_t *totals_of(const struct broker *broker)
         cores += worker->total.cores;
         cores_used += worker->used.cores;
         gpus += worker->total.milli_gpus / MILLI;
+        count_devices(devices, member->advert);
     }
     free(seen);
-    return json_pack("{so so so so so so}", "workers", number(workers), "lost", number(lost),
+    return json_pack("{so so so so so so so}", "workers", number(workers), "lost", number(lost),
                      "nodes", number(nodes), "cores", number(cores), "cores_used",
-                     number(cores_used), "gpus", number(gpus));
+                     number(cores_used), "gpus", number(gpus), "devices", devices);
 }
 
 static json_t *seconds_left(uint64_t ends_ns)
@@ -228,14 +248,44 @@ static json_t *seconds_left(uint64_t ends_ns)
     return ends_ns ? number((ends_ns - MIN(ends_ns, clock_now_ns())) / SECOND_NS) : json_null();
 }
 
+/* Neighbouring workers with the same cores and GPUs are of a kind, which has the first's memory. */
+static void add_to_kinds(json_t *kinds, const struct worker *worker, const struct worker *previous)
+{
+    const struct resources *has = &worker->total;
+    if (!previous || has->cores != previous->total.cores ||
+        has->milli_gpus != previous->total.milli_gpus)
+        json_array_append_new(kinds, json_pack("{so so so}", "cores", number(has->cores), "gpus",
+                                               number(has->milli_gpus / MILLI), "memory",
+                                               number(has->memory)));
+    increase(json_array_get(kinds, json_array_size(kinds) - 1), "workers");
+}
+
+static json_t *status_of_annex(const struct annex *annex)
+{
+    json_t *kinds = json_array();
+    const struct worker *previous = NULL;
+    uint64_t awaited = 0, done = 0, running = 0;
+    for (uint32_t i = 0; i < annex->count; i++) {
+        awaited += annex->members[i]->state == MEMBER_GREETED;
+        if (annex->members[i]->state != MEMBER_UP)
+            continue;
+        const struct worker *worker = member_worker(annex->members[i]);
+        done += worker->done;
+        running += worker->outstanding;
+        add_to_kinds(kinds, worker, previous);
+        previous = worker;
+    }
+    return json_pack("{so so so so so so so}", "allocation", text(annex->allocation), "workers",
+                     number(annex->count), "awaited", number(awaited), "done", number(done),
+                     "running", number(running), "left_s",
+                     seconds_left(annex->count ? annex->members[0]->ends_ns : 0), "kinds", kinds);
+}
+
 static json_t *islands_of(const struct broker *broker)
 {
     json_t *islands = json_array();
     LIST_EACH (struct annex, annex, &broker->annexes, node)
-        json_array_append_new(
-            islands, json_pack("{so so so}", "allocation", text(annex->allocation), "workers",
-                               number(annex->count), "left_s",
-                               seconds_left(annex->count ? annex->members[0]->ends_ns : 0)));
+        json_array_append_new(islands, status_of_annex(annex));
     return islands;
 }
 
