@@ -7,6 +7,8 @@ int forget_main(int argc, const char **argv);
 int output_main(int argc, const char **argv);
 int retry_main(int argc, const char **argv);
 int run_main(int argc, const char **argv);
+int join_main(int argc, const char **argv);
+int scale_main(int argc, const char **argv);
 int status_main(int argc, const char **argv);
 int submit_main(int argc, const char **argv);
 int topo_main(int argc, const char **argv);

@@ -23,6 +23,8 @@ static const struct command {
     {"forget", forget_main, "remove kept jobs"},
     {"up", up_main, "start a cluster"},
     {"down", down_main, "stop a cluster"},
+    {"join", join_main, "add this allocation to a cluster that is up"},
+    {"scale", scale_main, "ask a batch scheduler for allocations as the backlog needs"},
     {"status", status_main, "show a cluster and its jobs, or one job"},
     {"workers", workers_main, "show what each worker has, and its load"},
     {"topo", topo_main, "show which cores are close to one another"},

@@ -1,5 +1,6 @@
 subdir('inputs')
 subdir('jobs')
+subdir('scale')
 
 # `inspan up` runs the mpirun that lies beside the compiler wrapper of the MPI that it was built
 # with. Debian's plain "mpirun" is an alternative, which may be switched to another MPI.
@@ -21,16 +22,24 @@ inspan_cli = executable(
   'down.c',
   'events.c',
   'forget.c',
+  'join.c',
   'launch/command.c',
   'launch/environment.c',
+  'launch/hostlist.c',
   'launch/inbox.c',
+  'launch/island.c',
   'launch/launch.c',
   'launch/logfile.c',
+  'launch/pbs.c',
   'launch/plan.c',
   'launch/probe.c',
   'launch/process.c',
   'launch/record.c',
+  'launch/request.c',
+  'launch/roster.c',
   'launch/scratch.c',
+  'launch/settle.c',
+  'launch/slurm.c',
   'launch/start.c',
   'launch/stop.c',
   'launch/supervisor.c',
@@ -45,6 +54,7 @@ inspan_cli = executable(
   'results.c',
   'retry.c',
   'run.c',
+  'scale.c',
   'status.c',
   'submit.c',
   'topo.c',
@@ -53,11 +63,14 @@ inspan_cli = executable(
   'wait.c',
   'workers.c',
   job_sources,
+  scale_sources,
   c_args: [
     '-DMPIRUN_PATH="@0@"'.format(mpirun_path),
     '-DOPEN_MPI_MAJOR=@0@'.format(open_mpi_major == '' ? '0' : open_mpi_major),
   ],
-  dependencies: [client, command_proto, inputs, jansson, m, popt],
+  dependencies: [client, command_proto, inputs, jansson, m, popt, scale_decisions],
   install: true,
   kwargs: internal,
 )
+
+subdir('help')

@@ -1,5 +1,6 @@
 #include "cli/launch/command.h"
 
+#include "cli/launch/slurm.h"
 #include "common/alloc.h"
 #include "common/error.h"
 #include "common/util.h"
@@ -35,20 +36,38 @@ static void add_inspand_options(struct words *command, const struct plan *plan)
     words_take(command, must_format("%" PRIu64, plan->silence_ms));
     if (plan->opencl_devices)
         WORDS_ADD(command, "--opencl-devices", plan->opencl_devices);
+    words_take(command, must_format("--ends-at=%lld", plan->roster.ends_at));
+    if (plan->join) {
+        words_add(command, "--join");
+        words_take(command, must_format("--idle-ms=%" PRIu64, plan->idle_ms));
+        return;
+    }
     if (plan->no_workers)
         words_add(command, "--no-workers");
-    /* Clients of other hosts must still get in when a restart finds only one host left. */
-    if (plan->listen || plan_launcher(plan, &plan->shape) == LAUNCHER_MPIRUN)
+    /* Clients of other hosts must still get in when a restart finds only one host left, and a batch
+     * job is looked at from the login node. */
+    if (plan->listen || plan_spans_hosts(plan, &plan->shape) ||
+        plan->roster.scheduler != SCHEDULER_NONE)
         words_add(command, "--listen");
     if (plan->until_idle)
         words_add(command, "--until-idle");
+    for (size_t i = 0; i < plan->resources.count; i++)
+        words_take(command, must_format("--resource=%s", plan->resources.items[i]));
 }
 
 static void add_mpirun(struct words *command, const struct plan *plan)
 {
-    const char *chosen = getenv("INSPAN_MPIRUN");
-    words_add(command, chosen && *chosen ? chosen : MPIRUN_PATH);
-    words_extend(command, plan->words);
+    const char *chosen = plan->settings.values[SETTING_MPIRUN];
+    words_add(command, chosen ? chosen : MPIRUN_PATH);
+    words_append(command, &plan->launcher_words);
+}
+
+static void add_srun(struct words *command, const struct plan *plan, const struct shape *shape,
+                     const struct words *program)
+{
+    const char *chosen = plan->settings.values[SETTING_SRUN];
+    words_add(command, chosen ? chosen : "srun");
+    slurm_add_step(command, plan, shape, program);
 }
 
 static void add_hosts(struct words *command, const struct words *hosts, unsigned ranks)
@@ -94,23 +113,39 @@ static void add_open_mpi_options(struct words *command, const struct plan *plan)
 int command_for_ranks(struct words *command, const struct plan *plan, const struct shape *shape,
                       inspan_error *error)
 {
-    if (plan_launcher(plan, shape) != LAUNCHER_NONE) {
+    struct words program = {0};
+    if (plan->rank_variables.count)
+        words_add(&program, "/usr/bin/env");
+    words_append(&program, &plan->rank_variables);
+    const int failure = add_inspand(&program, error);
+    add_inspand_options(&program, plan);
+
+    const enum launcher launcher = plan_launcher(plan, shape);
+    if (launcher == LAUNCHER_MPIRUN || launcher == LAUNCHER_MPIRUN_HERE) {
         add_mpirun(command, plan);
         add_placement(command, plan, shape);
         if (OPEN_MPI_MAJOR)
             add_open_mpi_options(command, plan);
     }
-    const int failure = add_inspand(command, error);
-    add_inspand_options(command, plan);
+    if (launcher == LAUNCHER_SRUN)
+        add_srun(command, plan, shape, &program);
+    else
+        words_append(command, &program);
+    words_fini(&program);
     return failure;
 }
 
-void command_for_probe(struct words *command, const struct plan *plan, const char *host,
+void command_for_probe(struct words *command, const struct plan *plan, const struct shape *shape,
                        const char *token)
 {
-    add_mpirun(command, plan);
-    char *name = must_strdup(host);
-    add_placement(command, plan, &(struct shape){.ranks = 1, .hosts = {&name, 1}});
-    free(name);
-    WORDS_ADD(command, "/bin/echo", token);
+    struct words program = {0};
+    WORDS_ADD(&program, "/bin/echo", token);
+    if (plan->by_srun) {
+        add_srun(command, plan, shape, &program);
+    } else {
+        add_mpirun(command, plan);
+        add_placement(command, plan, shape);
+        words_append(command, &program);
+    }
+    words_fini(&program);
 }

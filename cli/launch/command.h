@@ -1,4 +1,4 @@
-/* Command lines: inspand's, and mpirun's around it. */
+/* Command lines: inspand's, and the launcher's around it. */
 #pragma once
 
 #include "cli/launch/plan.h"
@@ -7,6 +7,6 @@
 int command_for_ranks(struct words *command, const struct plan *plan, const struct shape *shape,
                       inspan_error *error);
 
-/* Appends what prints `token` on `host`, reaching it just as a launch would. */
-void command_for_probe(struct words *command, const struct plan *plan, const char *host,
+/* Appends what prints `token` on the one host of `shape`, reaching it just as a launch would. */
+void command_for_probe(struct words *command, const struct plan *plan, const struct shape *shape,
                        const char *token);

@@ -1,5 +1,6 @@
 #include "cli/launch/environment.h"
 
+#include "cli/launch/slurm.h"
 #include "common/alloc.h"
 
 #include <fnmatch.h>
@@ -54,6 +55,21 @@ static const char *const planted[] = {
     NULL,
 };
 
+/* What was asked of sbatch, which srun would take as asked of it. */
+static const char *const asked_of_sbatch[] = {
+    "SLURM_NTASKS*",     "SLURM_NPROCS*",   "SLURM_CPUS_PER_*",   "SRUN_CPUS_PER_TASK*",
+    "SLURM_TRES_*",      "SLURM_GPUS=*",    "SLURM_GPUS_HET_*",   "SLURM_GPUS_PER_*",
+    "SLURM_GPU_BIND*",   "SLURM_GRES*",     "SLURM_MEM_PER_GPU*", "SLURM_MEM_BIND*",
+    "SLURM_CPU_BIND*",   "SLURM_DIST*",     "SLURM_EXACT=*",      "SLURM_EXCLUSIVE=*",
+    "SLURM_OVERCOMMIT*", "S*_EXPORT_ENV=*", "SLURM_HOSTFILE=*",   "SLURM_STD*MODE=*",
+    "SLURM_WAIT=*",      "SLURM_SRUN_*",    "SLURM_TIMELIMIT=*",  NULL,
+};
+
+/* True of this node, or of the first component, but srun would tell them to all. */
+static const char *const own_gpus[] = {"*_VISIBLE_DEVICES=*", "GPU_DEVICE_ORDINAL=*",
+                                       "ZE_AFFINITY_MASK=*", NULL};
+static const char *const own_memory[] = {"SLURM_MEM_PER_*", NULL};
+
 static bool matches(const char *entry, const char *const *patterns)
 {
     for (; *patterns; patterns++)
@@ -72,15 +88,41 @@ static void set_default(struct words *environment, const char *name, const char 
     words_take(environment, must_format("%s=%s", name, value));
 }
 
-static void inherit(struct words *environment, bool but_tmpdir)
+static bool misleads_step(const struct plan *plan, const char *entry)
+{
+    const struct roster *roster = &plan->roster;
+    return roster->scheduler == SCHEDULER_SLURM &&
+           (matches(entry, asked_of_sbatch) ||
+            (plan->by_srun && roster->has_gpus && matches(entry, own_gpus)) ||
+            (plan->by_srun && roster->heterogeneous && matches(entry, own_memory)));
+}
+
+static void inherit(struct words *environment, const struct plan *plan, bool but_tmpdir)
 {
     const bool is_rank = getenv("OMPI_COMM_WORLD_RANK") || getenv("PMIX_RANK");
     for (char **entry = environ; *entry; entry++) {
-        const bool foreign = matches(*entry, identity) || (is_rank && matches(*entry, planted));
+        const bool foreign = matches(*entry, identity) || (is_rank && matches(*entry, planted)) ||
+                             misleads_step(plan, *entry);
         const bool replaced = but_tmpdir && strncmp(*entry, "TMPDIR=", 7) == 0;
         if (!replaced && (!foreign || matches(*entry, settings)))
             words_add(environment, *entry);
     }
+}
+
+static void set_step(struct words *environment, const struct plan *plan, const struct shape *shape)
+{
+    set_default(environment, "SLURM_CPU_BIND", "none");
+    if (plan->by_srun) {
+        set_default(environment, "SLURM_MPI_TYPE", OPEN_MPI_MAJOR ? "pmix" : "pmi2");
+        if (OPEN_MPI_MAJOR >= 5)
+            set_default(environment, "PMIX_MCA_psec", "native");
+        return;
+    }
+    char *options = slurm_options_for_mpirun(&plan->roster, shape);
+    set_default(environment,
+                OPEN_MPI_MAJOR >= 5 ? "PRTE_MCA_plm_slurm_args" : "OMPI_MCA_plm_slurm_args",
+                options);
+    free(options);
 }
 
 /* Without these a peer that dies in mid-transfer can hang or crash rank 0. */
@@ -91,7 +133,6 @@ static void set_survival(struct words *environment)
         return;
     }
     set_default(environment, "OMPI_MCA_plm_rsh_no_tree_spawn", "1");
-    set_default(environment, "OMPI_MCA_plm_slurm_args", "--no-kill");
     set_default(environment, "OMPI_MCA_opal_event_include", "epoll");
     set_default(environment, "OMPI_MCA_mpi_event_tick_rate", "1");
 }
@@ -108,18 +149,22 @@ static void set_one_machine(struct words *environment, const struct scratch *scr
                     scratch->memory);
 }
 
-struct words environment_make(enum launcher launcher, const struct scratch *scratch)
+struct words environment_make(const struct plan *plan, const struct shape *shape,
+                              const struct scratch *scratch)
 {
+    const enum launcher launcher = plan_launcher(plan, shape);
     struct words environment = {0};
     if (*scratch->temporary)
         set_default(&environment, "TMPDIR", scratch->temporary);
-    inherit(&environment, *scratch->temporary);
+    inherit(&environment, plan, *scratch->temporary);
     if (launcher == LAUNCHER_NONE)
         return environment;
     set_default(&environment, "INSPAN_SUPERVISED", "1");
     set_default(&environment, "OMPI_ALLOW_RUN_AS_ROOT", "1");
     set_default(&environment, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
     set_survival(&environment);
+    if (plan->roster.scheduler == SCHEDULER_SLURM)
+        set_step(&environment, plan, shape);
     if (launcher == LAUNCHER_MPIRUN_HERE)
         set_one_machine(&environment, scratch);
     return environment;

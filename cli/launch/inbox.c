@@ -34,6 +34,7 @@ int inbox_init(struct inbox *inbox, const char *directory, inspan_error *error)
     static const int numbers[COUNT_OF(inbox->signals)] = {SIGCHLD, SIGTERM, SIGINT, SIGHUP,
                                                           SIGNAL_DRAIN};
     *inbox = (struct inbox){.directory = directory, .next_look_ms = now_ms() + LOOK_INTERVAL_MS};
+    inbox->anchor = process_find_anchor();
     const int failure = events_init(&inbox->events, error);
     if (failure)
         return failure;
@@ -61,5 +62,8 @@ void inbox_wait(struct inbox *inbox, uint64_t deadline_ms)
     if (now_ms() < inbox->next_look_ms)
         return;
     inbox->next_look_ms = now_ms() + LOOK_INTERVAL_MS;
-    add_wish(inbox, record_read_wish(inbox->directory));
+    if (inbox->directory)
+        add_wish(inbox, record_read_wish(inbox->directory));
+    if (inbox->anchor.pid && !process_is_running(inbox->anchor))
+        add_wish(inbox, WISH_DOWN);
 }

@@ -11,8 +11,9 @@
 struct inbox {
     struct events events;
     uv_signal_t signals[5];
-    const char *directory;
-    uint64_t next_look_ms; /* for a wish left as a file */
+    const char *directory; /* where a wish may be left as a file; or NULL */
+    struct process anchor; /* its end is a wish too: not every scheduler finds all of a job */
+    uint64_t next_look_ms;
     enum wish wish;
     pid_t awaited; /* the child whose wait status is kept; zero once it is in `status` */
     int status;

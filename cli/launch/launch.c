@@ -9,14 +9,14 @@
 /* mpirun gives its ranks a second between SIGTERM and SIGKILL. */
 #define TERMINATE_TIMEOUT_MS 2500
 
-int launch_start(struct launch *launch, enum launcher launcher, const struct words *command,
-                 int output, inspan_error *error)
+int launch_start(struct launch *launch, const struct plan *plan, const struct shape *shape,
+                 const struct words *command, int output, inspan_error *error)
 {
     *launch = (struct launch){0};
-    scratch_make_temporary(&launch->scratch);
-    if (launcher == LAUNCHER_MPIRUN_HERE)
+    scratch_make_temporary(&launch->scratch, plan->settings.values[SETTING_TMPDIR]);
+    if (plan_launcher(plan, shape) == LAUNCHER_MPIRUN_HERE)
         scratch_make_memory(&launch->scratch);
-    struct words environment = environment_make(launcher, &launch->scratch);
+    struct words environment = environment_make(plan, shape, &launch->scratch);
     char here[PATH_MAX];
     const struct spawn spawn = {
         .path = command->items[0],

@@ -12,8 +12,8 @@ struct launch {
 };
 
 /* Its standard output goes to `output`, and its standard error to this process's. */
-int launch_start(struct launch *launch, enum launcher launcher, const struct words *command,
-                 int output, inspan_error *error);
+int launch_start(struct launch *launch, const struct plan *plan, const struct shape *shape,
+                 const struct words *command, int output, inspan_error *error);
 
 /* Gives the launcher `grace_ms` to end by itself. Then asks it to, so that it ends its ranks on
  * other hosts; then kills its session. Removes its files, and leaves `launch` zeroed. */

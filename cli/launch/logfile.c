@@ -1,20 +1,16 @@
 #include "cli/launch/logfile.h"
 
-#include "common/alloc.h"
 #include "common/error.h"
 #include "common/util.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-int logfile_open(const char *directory, inspan_error *error)
+int logfile_open(const char *path, inspan_error *error)
 {
-    char *path = must_format("%s/log", directory);
     const int fd = open(path, O_RDWR | O_CREAT | O_APPEND, 0600);
     const int failure = fd < 0 ? error_system(error, "cannot open %s", path) : 0;
-    free(path);
     if (fd >= 0) {
         dup2(fd, STDOUT_FILENO);
         dup2(fd, STDERR_FILENO);
@@ -26,6 +22,18 @@ int logfile_open(const char *directory, inspan_error *error)
 off_t logfile_position(void)
 {
     return lseek(STDERR_FILENO, 0, SEEK_END);
+}
+
+bool logfile_read_line(off_t *position, char *line, size_t size)
+{
+    const ssize_t got = pread(STDERR_FILENO, line, size - 1, *position);
+    const char *end = got > 0 ? memchr(line, '\n', (size_t)got) : NULL;
+    if (!end && got < (ssize_t)size - 1)
+        return false;
+    const ssize_t length = end ? end - line : got;
+    line[length] = '\0';
+    *position += length + (end != NULL);
+    return true;
 }
 
 /* The first lines, since the cause comes before its effects. Open MPI rules its messages off. */

@@ -1,5 +1,6 @@
 #include "cli/launch/plan.h"
 
+#include "cli/launch/hostlist.h"
 #include "common/alloc.h"
 #include "common/error.h"
 #include "common/util.h"
@@ -9,21 +10,13 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A name goes to a remote shell, and mpirun reads more into ':', '+' and others. */
-static bool is_host_name(const char *name)
-{
-    static const char allowed[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-._@";
-    return *name && *name != '-' && !name[strspn(name, allowed)];
-}
-
 int shape_read_hosts(struct shape *shape, const char *list, inspan_error *error)
 {
     char *copy = must_strdup(list);
     int failure = 0;
     for (char *rest = copy; rest && !failure;) {
         const char *host = strsep(&rest, ",");
-        if (!is_host_name(host))
+        if (!host_name_is_plain(host))
             failure = error_set(error, INSPAN_EINVAL,
                                 "--hosts takes names with commas between them; '%s' is none", host);
         else if (words_contain(&shape->hosts, host))
@@ -49,6 +42,17 @@ void shape_fini(struct shape *shape)
     words_fini(&shape->hosts);
 }
 
+void plan_fini(struct plan *plan)
+{
+    shape_fini(&plan->shape);
+    settings_fini(&plan->settings);
+    words_fini(&plan->resources);
+    free(plan->log);
+    roster_fini(&plan->roster);
+    words_fini(&plan->launcher_words);
+    words_fini(&plan->rank_variables);
+}
+
 bool host_is_this(const char *host)
 {
     char name[HOST_NAME_MAX + 1] = "";
@@ -58,7 +62,7 @@ bool host_is_this(const char *host)
 
 bool plan_has_option(const struct plan *plan, const char *const *options)
 {
-    for (const char *const *word = plan->words; *word; word++) {
+    for (char *const *word = plan->launcher_words.items; word && *word; word++) {
         const char *name = *word + strspn(*word, "-");
         const size_t length = strcspn(name, "=");
         for (const char *const *option = options; name != *word && *option; option++)
@@ -86,9 +90,18 @@ static bool stays_here(const struct plan *plan, const struct shape *shape)
 
 enum launcher plan_launcher(const struct plan *plan, const struct shape *shape)
 {
+    if (plan->choice == CHOICE_NONE)
+        return LAUNCHER_NONE;
+    if (plan->by_srun)
+        return LAUNCHER_SRUN;
     if (!stays_here(plan, shape))
         return LAUNCHER_MPIRUN;
     return shape_ranks(shape) == 1 && !plan->words[0] ? LAUNCHER_NONE : LAUNCHER_MPIRUN_HERE;
+}
+
+bool plan_spans_hosts(const struct plan *plan, const struct shape *shape)
+{
+    return plan_launcher(plan, shape) >= LAUNCHER_MPIRUN;
 }
 
 /* The name of the batch scheduler that this host is set up for, or NULL. */

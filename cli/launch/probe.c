@@ -22,13 +22,14 @@ struct probe {
     int output;
 };
 
-static void probe_start(struct probe *probe, const struct plan *plan, const char *host)
+static void probe_start(struct probe *probe, const struct plan *plan, char *const *host)
 {
+    const struct shape shape = {.ranks = 1, .hosts = {(char **)host, 1}};
     struct words command = {0};
-    command_for_probe(&command, plan, host, TOKEN);
+    command_for_probe(&command, plan, &shape, TOKEN);
     probe->output = memfd_create("probe", MFD_CLOEXEC);
     inspan_error error;
-    if (launch_start(&probe->launch, LAUNCHER_MPIRUN, &command, probe->output, &error))
+    if (launch_start(&probe->launch, plan, &shape, &command, probe->output, &error))
         log_warning("%s", error.message);
     words_fini(&command);
 }
@@ -47,7 +48,7 @@ static void probe_some(const struct plan *plan, struct inbox *inbox, char *const
 {
     struct probe *probes = must_alloc(count, sizeof *probes);
     for (size_t i = 0; i < count; i++)
-        probe_start(&probes[i], plan, hosts[i]);
+        probe_start(&probes[i], plan, &hosts[i]);
     const uint64_t deadline_ms =
         now_ms() + MIN(MAX(plan->silence_ms, LEAST_TIMEOUT_MS), MOST_TIMEOUT_MS);
     for (size_t i = 0; i < count; i++)
@@ -67,7 +68,7 @@ bool probe_hosts(const struct plan *plan, struct inbox *inbox, struct shape *lef
 {
     const struct words *hosts = &plan->shape.hosts;
     *left = (struct shape){.ranks = plan->shape.ranks};
-    if (!hosts->count || plan_launcher(plan, &plan->shape) != LAUNCHER_MPIRUN)
+    if (!hosts->count || !plan_spans_hosts(plan, &plan->shape))
         return true;
     for (size_t first = 0; first < hosts->count && !inbox->wish; first += AT_ONCE)
         probe_some(plan, inbox, hosts->items + first, MIN(hosts->count - first, AT_ONCE),

@@ -54,6 +54,22 @@ struct process process_find(pid_t pid, const char *name)
     return (struct process){pid, line.fields[STAT_STARTED]};
 }
 
+/* PBS's daemon outlives its jobs, so there it is that daemon's child. */
+struct process process_find_anchor(void)
+{
+    struct process below = {0};
+    struct stat_line line;
+    for (pid_t pid = getppid(); pid > 0 && read_stat(pid, &line);
+         pid = (pid_t)line.fields[STAT_PARENT]) {
+        if (strcmp(line.name, "pbs_mom") == 0)
+            return below;
+        below = (struct process){pid, line.fields[STAT_STARTED]};
+        if (strcmp(line.name, "slurmstepd") == 0 || strcmp(line.name, "salloc") == 0)
+            return below;
+    }
+    return (struct process){0};
+}
+
 bool process_is_running(struct process process)
 {
     const struct process now = process_find(process.pid, NULL);
@@ -74,20 +90,41 @@ bool process_await(struct process process, uint64_t timeout_ms)
     return true;
 }
 
+/* The next process of the listing, which may be NULL, that has `value` in `field`; or 0. */
+static pid_t next_matching(DIR *processes, int field, pid_t value, struct stat_line *line)
+{
+    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
+        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && read_stat(pid, line) && line->fields[field] == value)
+            return pid;
+    }
+    return 0;
+}
+
+struct process process_first_child(pid_t parent, const char *name)
+{
+    DIR *processes = opendir("/proc");
+    struct process first = {0};
+    struct stat_line line;
+    for (pid_t pid; (pid = next_matching(processes, STAT_PARENT, parent, &line));)
+        if (strcmp(line.name, name) == 0 &&
+            (!first.pid || line.fields[STAT_STARTED] < first.started))
+            first = (struct process){pid, line.fields[STAT_STARTED]};
+    if (processes)
+        closedir(processes);
+    return first;
+}
+
 /* Kills those that have `value` in `field`. Returns whether there were any. */
 static bool kill_matching(int field, pid_t value)
 {
     DIR *processes = opendir("/proc");
-    if (!processes)
-        return false;
     bool found = false;
-    for (const struct dirent *entry; (entry = readdir(processes));) {
-        const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        struct stat_line line;
-        if (pid > 0 && read_stat(pid, &line) && line.fields[field] == value)
-            found |= kill(pid, SIGKILL) == 0;
-    }
-    closedir(processes);
+    struct stat_line line;
+    for (pid_t pid; (pid = next_matching(processes, field, value, &line));)
+        found |= kill(pid, SIGKILL) == 0;
+    if (processes)
+        closedir(processes);
     return found;
 }
 

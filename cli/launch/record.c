@@ -48,7 +48,11 @@ static json_t *pack(const struct plan *plan, const struct launch *launch)
         json_string(launch->scratch.memory), "ranks", (int)shape_ranks(&plan->shape), "hosts",
         hosts, "until_idle", plan->until_idle);
     free(hosts);
-    return must(object);
+    json_t *resources = must(json_array());
+    for (size_t i = 0; i < plan->resources.count; i++)
+        json_array_append_new(resources, json_string(plan->resources.items[i]));
+    json_object_set_new(must(object), "resources", resources);
+    return object;
 }
 
 int record_write(const struct plan *plan, const struct launch *launch, inspan_error *error)
@@ -79,6 +83,11 @@ bool record_read(const char *directory, struct record *record)
     record->shape.ranks = (unsigned)field_count(object, "ranks");
     if (*field_text(object, "hosts"))
         shape_read_hosts(&record->shape, field_text(object, "hosts"), NULL);
+    size_t i;
+    const json_t *resource;
+    json_array_foreach (json_object_get(object, "resources"), i, resource)
+        if (json_is_string(resource))
+            words_add(&record->resources, json_string_value(resource));
     record->until_idle = field_flag(object, "until_idle");
     json_decref(object);
     return true;
@@ -87,6 +96,7 @@ bool record_read(const char *directory, struct record *record)
 void record_fini(struct record *record)
 {
     shape_fini(&record->shape);
+    words_fini(&record->resources);
 }
 
 bool record_is_running_here(const struct record *record)

@@ -11,6 +11,7 @@ struct record {
     struct process supervisor;
     struct launch launch;
     struct shape shape; /* as it was asked for */
+    struct words resources;
     bool until_idle;
 };
 

@@ -15,9 +15,9 @@ static void make_folder(char path[PATH_MAX], const char *parent)
         path[0] = '\0';
 }
 
-void scratch_make_temporary(struct scratch *scratch)
+void scratch_make_temporary(struct scratch *scratch, const char *chosen)
 {
-    const char *parent = getenv("TMPDIR");
+    const char *parent = chosen ? chosen : getenv("TMPDIR");
     make_folder(scratch->temporary, parent && *parent == '/' ? parent : P_tmpdir);
 }
 

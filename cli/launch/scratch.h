@@ -10,7 +10,8 @@ struct scratch {
     char memory[PATH_MAX]; /* for shared memory */
 };
 
-void scratch_make_temporary(struct scratch *scratch);
+/* In `chosen` unless that is NULL, else in $TMPDIR or /tmp. */
+void scratch_make_temporary(struct scratch *scratch, const char *chosen);
 void scratch_make_memory(struct scratch *scratch);
 
 /* Removes the folders with all that they hold. */

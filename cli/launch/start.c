@@ -12,6 +12,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -49,7 +50,7 @@ static void pass_signals_to(pid_t supervisor)
     }
 }
 
-static _Noreturn void become_supervisor(const struct plan *plan, const int report[2])
+static _Noreturn void become_supervisor(struct plan *plan, const int report[2])
 {
     close(report[0]);
     setsid();
@@ -63,7 +64,7 @@ static _Noreturn void become_supervisor(const struct plan *plan, const int repor
     exit(0);
 }
 
-static int fork_supervisor(const struct plan *plan, struct start *start, inspan_error *error)
+static int fork_supervisor(struct plan *plan, struct start *start, inspan_error *error)
 {
     int report[2];
     if (pipe2(report, O_CLOEXEC) != 0)
@@ -109,7 +110,7 @@ int start_await_end(struct start *start, inspan_error *error)
     return failure;
 }
 
-static int launch(const struct plan *plan, struct start *start, inspan_error *error)
+static int launch(struct plan *plan, struct start *start, inspan_error *error)
 {
     if (plan_check_manners(plan, error) || fork_supervisor(plan, start, error))
         return error->code;
@@ -165,6 +166,18 @@ static int check_shape(const struct plan *plan, const struct record *record, con
     return failure;
 }
 
+static int check_resources(const struct plan *plan, const struct record *record,
+                           inspan_error *error)
+{
+    for (size_t i = 0; i < plan->resources.count; i++)
+        if (!words_contain(&record->resources, plan->resources.items[i]))
+            return error_set(error, INSPAN_EINVAL,
+                             "the cluster of %s is already up, and not by `inspan up --resource "
+                             "%s`; stop it with `inspan down`, or give another --dir",
+                             plan->directory, plan->resources.items[i]);
+    return 0;
+}
+
 /* Gives INSPAN_ENOCLUSTER if no broker answers. */
 static int use_running(const struct plan *plan, const struct record *record, inspan_error *error)
 {
@@ -178,11 +191,11 @@ static int use_running(const struct plan *plan, const struct record *record, ins
                             ? error_set(error, INSPAN_EBUSY, "its last cluster is still draining")
                             : check_shape(plan, record, status, error);
     json_decref(status);
-    return failure;
+    return failure ? failure : check_resources(plan, record, error);
 }
 
 /* Gives INSPAN_EBUSY, and what to say if that lasts, while the directory has another owner. */
-static int try_once(const struct plan *plan, const struct record *record, struct start *start,
+static int try_once(struct plan *plan, const struct record *record, struct start *start,
                     inspan_error *error)
 {
     const char *directory = plan->directory;
@@ -211,7 +224,7 @@ static void outwait_idle_cluster(const char *directory)
     record_fini(&record);
 }
 
-int start_cluster(const struct plan *plan, struct start *start, inspan_error *error)
+int start_cluster(struct plan *plan, struct start *start, inspan_error *error)
 {
     if (!plan->until_idle)
         outwait_idle_cluster(plan->directory);
@@ -229,8 +242,34 @@ int start_cluster(const struct plan *plan, struct start *start, inspan_error *er
         if (failure != INSPAN_EBUSY || interruption || now_ms() >= deadline_ms)
             break;
     }
-    if (!failure || failure == INSPAN_EINVAL)
+    if (!failure || failure == INSPAN_EINVAL || failure == INSPAN_ESTOPPED)
         return failure;
     return error_set(error, INSPAN_ENOCLUSTER, "cannot start a cluster in %s: %s", plan->directory,
                      error->message);
+}
+
+int start_island(struct plan *plan, struct start *start, inspan_error *error)
+{
+    /* With no address but a claim, the broker is being restarted, and the relay waits for it. */
+    struct address address;
+    const int absent = directory_read_address(plan->directory, &address, error);
+    if (absent &&
+        (absent != INSPAN_ENOCLUSTER || !claim_is_live(plan->directory, SUPERVISOR_CLAIM)))
+        return absent;
+    if (!absent && !address.port && !host_is_this(address.host))
+        return error_set(error, INSPAN_EINVAL,
+                         "the broker of %s takes nobody from beyond %s; start it with `inspan up "
+                         "--listen`",
+                         plan->directory, address.host);
+    return launch(plan, start, error);
+}
+
+void start_close_inherited(void)
+{
+#ifdef SYS_close_range
+    if (syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0) == 0)
+        return;
+#endif
+    for (long fd = sysconf(_SC_OPEN_MAX) - 1; fd > STDERR_FILENO; fd--)
+        close((int)fd);
 }

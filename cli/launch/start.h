@@ -12,11 +12,19 @@ struct start {
     bool until_idle; /* that other cluster ends when it is idle */
 };
 
-/* Returns 0 once a broker answers. Fails with INSPAN_EINVAL or INSPAN_ENOCLUSTER. It forks, so no
- * descriptor above standard error should be open. */
-int start_cluster(const struct plan *plan, struct start *start, inspan_error *error);
+/* A supervisor is a fork, and must not hold what the caller left open. Call this before libuv opens
+ * anything of its own. */
+void start_close_inherited(void);
 
-/* Waits until the cluster that this process started has ended; fails if it was given up. */
+/* Returns 0 once a broker answers. Fails with INSPAN_EINVAL, INSPAN_ENOCLUSTER or, at the end of an
+ * allocation, INSPAN_ESTOPPED. */
+int start_cluster(struct plan *plan, struct start *start, inspan_error *error);
+
+/* The same for an island: returns 0 once it has joined the directory's broker. */
+int start_island(struct plan *plan, struct start *start, inspan_error *error);
+
+/* Waits until the cluster that this process started has ended; fails if it was given up, or
+ * time ran out. */
 int start_await_end(struct start *start, inspan_error *error);
 
 /* The signal that this process got, and passed on to its supervisor as a wish to stop; or zero. */

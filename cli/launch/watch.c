@@ -7,12 +7,17 @@
 #include "common/util.h"
 #include "transport/directory.h"
 
+#include <time.h>
+
 /* A worker that is cut off ends after four silences, of which one has passed when it is lost. */
 #define SILENCES_TO_REJOIN 3
 
 #define SECOND_CHANCE_MS 1000
 
-static int launcher_ended(const struct watch *watch, inspan_error *error)
+/* A broker stops no longer than this before its allocation ends. */
+#define MOST_MARGIN_S 30
+
+int watch_launcher_ended(const struct watch *watch, inspan_error *error)
 {
     const bool alone = plan_launcher(watch->plan, &watch->plan->shape) == LAUNCHER_NONE;
     char how[128];
@@ -39,19 +44,24 @@ static bool attach(struct watch *watch, uint64_t deadline_ms)
     return false;
 }
 
+int watch_nap(struct watch *watch, uint64_t since_ms, inspan_error *error)
+{
+    if (watch->inbox->wish)
+        return error_set(error, INSPAN_ENOCLUSTER, "it was stopped before it was ready");
+    if (!watch->inbox->awaited)
+        return watch_launcher_ended(watch, error);
+    if (now_ms() - since_ms >= START_TIMEOUT_MS)
+        return error_set(error, INSPAN_ENOCLUSTER, "no broker answered within %s",
+                         units_duration(START_TIMEOUT_MS / 1e3).text);
+    inbox_wait(watch->inbox, now_ms() + nap_length_ms(since_ms));
+    return 0;
+}
+
 int watch_start(struct watch *watch, inspan_error *error)
 {
-    const uint64_t since_ms = now_ms(), deadline_ms = since_ms + START_TIMEOUT_MS;
-    while (!attach(watch, deadline_ms)) {
-        if (watch->inbox->wish)
-            return error_set(error, INSPAN_ENOCLUSTER, "it was stopped before it was ready");
-        if (!watch->inbox->awaited)
-            return launcher_ended(watch, error);
-        if (now_ms() >= deadline_ms)
-            return error_set(error, INSPAN_ENOCLUSTER, "no broker answered within %s",
-                             units_duration(START_TIMEOUT_MS / 1e3).text);
-        inbox_wait(watch->inbox, now_ms() + nap_length_ms(since_ms));
-    }
+    for (const uint64_t since_ms = now_ms(); !attach(watch, since_ms + START_TIMEOUT_MS);)
+        if (watch_nap(watch, since_ms, error))
+            return error->code;
     return 0;
 }
 
@@ -122,7 +132,7 @@ static int follow(struct watch *watch, struct query *drain, inspan_error *error)
     uint64_t roll_call_ms = alone ? NO_DEADLINE : present_ms + plan->silence_ms / 2;
     while (!has_stopped_cleanly(watch)) {
         if (!inbox->awaited)
-            return launcher_ended(watch, error);
+            return watch_launcher_ended(watch, error);
         if (inbox->wish == WISH_DOWN)
             return order_down(watch, error);
         if (inbox->wish == WISH_DRAIN && !drain->events)
@@ -142,10 +152,26 @@ static int follow(struct watch *watch, struct query *drain, inspan_error *error)
     return 0;
 }
 
+/* When the broker will stop of itself, or a little before. */
+static uint64_t find_deadline_ms(const struct watch *watch)
+{
+    if (!watch->plan->roster.ends_at)
+        return NO_DEADLINE;
+    const uint64_t asked_ms = now_ms();
+    json_t *summary = query_ask_on(&watch->inbox->events, watch->plan->directory, "summary",
+                                   QUERY_TIMEOUT_MS, NULL);
+    const long long left_s = summary ? field_count(json_object_get(summary, "broker"), "left_s")
+                                     : watch->plan->roster.ends_at - time(NULL) - MOST_MARGIN_S;
+    json_decref(summary);
+    return asked_ms + 1000 * (uint64_t)MAX(left_s, 0);
+}
+
 int watch_run(struct watch *watch, inspan_error *error)
 {
+    const uint64_t deadline_ms = find_deadline_ms(watch);
     struct query drain = {0};
     const int failure = follow(watch, &drain, error);
+    watch->out_of_time = !watch->inbox->wish && now_ms() >= deadline_ms;
     query_close(&drain);
     query_close(&watch->end);
     return failure;

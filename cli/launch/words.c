@@ -24,6 +24,12 @@ void words_extend(struct words *words, const char *const *list)
         words_add(words, *list);
 }
 
+void words_append(struct words *words, const struct words *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        words_add(words, more->items[i]);
+}
+
 bool words_contain(const struct words *words, const char *word)
 {
     for (size_t i = 0; i < words->count; i++)

@@ -18,6 +18,8 @@ void words_add(struct words *words, const char *word);
 void words_extend(struct words *words, const char *const *list);
 #define WORDS_ADD(words, ...) words_extend(words, (const char *const[]){__VA_ARGS__, NULL})
 
+void words_append(struct words *words, const struct words *more);
+
 bool words_contain(const struct words *words, const char *word);
 
 /* The words, each followed by `suffix`, with commas between them. The caller frees it. */

@@ -1,0 +1,81 @@
+#include "cli/launch/island.h"
+
+#include "cli/launch/logfile.h"
+#include "cli/units.h"
+#include "common/error.h"
+
+#include <string.h>
+
+#define LOOK_INTERVAL_MS 500
+
+#define JOINED "the island has joined"
+#define LEAVES "the island leaves"
+#define NO_BROKER "the island has no broker"
+
+enum news {
+    NEWS_NONE,
+    NEWS_JOINED,
+    NEWS_LEAVES,
+    NEWS_NO_BROKER, /* and `error` has the relay's words */
+};
+
+static enum news read_news(struct watch *watch, inspan_error *error)
+{
+    for (char line[1024]; logfile_read_line(&watch->position, line, sizeof line);) {
+        if (strstr(line, JOINED))
+            return NEWS_JOINED;
+        if (strstr(line, LEAVES))
+            return NEWS_LEAVES;
+        if (strstr(line, NO_BROKER)) {
+            error_set(error, INSPAN_ENOCLUSTER, "%s", strstr(line, NO_BROKER));
+            watch->hopeless = true;
+            return NEWS_NO_BROKER;
+        }
+    }
+    return NEWS_NONE;
+}
+
+int island_await_joined(struct watch *watch, inspan_error *error)
+{
+    for (const uint64_t since_ms = now_ms();;) {
+        const enum news news = read_news(watch, error);
+        if (news == NEWS_NO_BROKER)
+            return error->code;
+        if (news != NEWS_NONE) {
+            watch->has_left = news == NEWS_LEAVES;
+            return 0;
+        }
+        if (watch_nap(watch, since_ms, error))
+            return error->code;
+    }
+}
+
+/* mpirun may live on after rank 0. That is its first child, if the first host is this one. */
+static struct process find_relay(const struct watch *watch)
+{
+    return watch->first_is_here ? process_first_child(watch->inbox->awaited, "inspand")
+                                : (struct process){0};
+}
+
+int island_follow(struct watch *watch, inspan_error *error)
+{
+    struct inbox *inbox = watch->inbox;
+    const struct process relay = find_relay(watch);
+    /* A relay's last words take a moment to come through the launcher. */
+    for (int looks_since_death = 0; !watch->has_left && inbox->wish != WISH_DOWN;) {
+        const enum news news = read_news(watch, error);
+        if (news == NEWS_NO_BROKER)
+            return error->code;
+        watch->has_left = news == NEWS_LEAVES;
+        if (news != NEWS_NONE)
+            continue;
+        if (!inbox->awaited)
+            return watch_launcher_ended(watch, error);
+        if (relay.pid && !process_is_running(relay) && ++looks_since_death > 1)
+            return error_set(error, INSPAN_ENOCLUSTER, "the relay has died");
+        inbox_wait(inbox, now_ms() + LOOK_INTERVAL_MS);
+    }
+    if (!watch->has_left && inbox->awaited)
+        process_signal(relay.pid ? relay : process_find(inbox->awaited, NULL), SIGTERM);
+    return 0;
+}
