@@ -48,7 +48,7 @@ void admission_resume(struct sitting *sitting)
     if (kept->writer)
         sitting_end(kept->writer, &(inspan_error){INSPAN_ECANCELLED, "the client came back"});
     kept->writer = sitting;
-    kept->record.listed |= sitting->spec->detached;
+    kept->record.listed |= sitting->spec->detached || finder_lists_all(sitting->broker);
     if (fresh ? !has_work_left(kept, true)
               : kept->record.state != WIRE__RECORD__STATE__STOPPED &&
                     kept->record.state != WIRE__RECORD__STATE__RUNNING)

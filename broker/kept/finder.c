@@ -96,6 +96,16 @@ char *finder_reference(const struct kept *kept)
 
 /* ---- Pointers ---- */
 
+bool finder_lists_all(const struct broker *broker)
+{
+    const struct vault *vault = vault_of_cluster(broker);
+    if (vault)
+        LIST_EACH (struct entry, entry, &vault->entries, node)
+            if (entry->record->listed)
+                return true;
+    return !broker->options.until_idle;
+}
+
 struct pointing {
     struct caller caller;
     struct kept *kept;

@@ -340,7 +340,7 @@ struct kept *kept_create(struct vault *vault, const Wire__Job *spec, const struc
     const Wire__Record *record =
         MESSAGE(Record, record, .id = replaces ? replaces->record.id : spec->id, .name = spec->name,
                 .state = replaces ? WIRE__RECORD__STATE__DRAFT : WIRE__RECORD__STATE__RUNNING,
-                .listed = !vault->broker->options.until_idle || (spec->detached && !replaces));
+                .listed = finder_lists_all(vault->broker) || (spec->detached && !replaces));
     struct kept *kept = kept_alloc(vault, vault_add(vault, record));
     kept->awake = !vault->broker->options.offline;
     kept->shared = slice_ref(shared);

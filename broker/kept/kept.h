@@ -167,6 +167,10 @@ void finder_start(struct finder *finder, struct broker *broker, const char *refe
 /* One that always means this job; the caller frees it. */
 char *finder_reference(const struct kept *kept);
 
+/* Whether the cluster goes on knowing named jobs that have ended. One that ends by itself does not,
+ * so that it leaves nothing behind, unless it has submitted jobs to keep anyway. */
+bool finder_lists_all(const struct broker *broker);
+
 /* Brings the cluster's record of a named job up to date, or removes it. */
 void finder_point_to(struct kept *kept);
 
