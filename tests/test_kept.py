@@ -268,7 +268,9 @@ def small_disk(sandbox, bed):
     """Gives the working directory of h1 that many bytes."""
 
     def resize(size, options="remount,"):
-        bed.run("h1", ["mount", "-t", "tmpfs", "-o", f"{options}size={size}", "tmpfs", sandbox.work])
+        bed.run(
+            "h1", ["mount", "-t", "tmpfs", "-o", f"{options}size={size}", "tmpfs", sandbox.work]
+        )
 
     resize(4 * MIB, "")
     return resize

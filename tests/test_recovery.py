@@ -25,7 +25,10 @@ class Jobs:
     def __init__(self, stream, sizes):
         self.stream = stream
         self.count = sizes["count"]
-        self.clients = [self._spawn("attached", sizes), self._spawn("kept", sizes | {"name": "job"})]
+        self.clients = [
+            self._spawn("attached", sizes),
+            self._spawn("kept", sizes | {"name": "job"}),
+        ]
         for kind in ("attached", "kept"):
             stream.wait_for_log(f"{kind}-ran")
 
@@ -52,7 +55,9 @@ class Jobs:
 
 def wait_for_loss(up, host, before):
     """Until its worker is given up, or the cluster has been started again."""
-    up.wait_for(lambda now: workers_up(now, host) != workers_up(before, host), f"the loss of {host}")
+    up.wait_for(
+        lambda now: workers_up(now, host) != workers_up(before, host), f"the loss of {host}"
+    )
 
 
 def wait_for_return(up, host, before):
@@ -129,13 +134,14 @@ def test_across_three_hosts(stream, bed, hosts, cluster, fault, sizes):
     jobs.finish()
 
 
-def test_the_brokers_own_host_is_lost(sandbox, stream, bed, hosts, request):
+@pytest.mark.parametrize("fault", ["kill", pytest.param("cut", marks=pytest.mark.slow)])
+def test_the_brokers_own_host_is_lost(sandbox, stream, bed, hosts, request, fault):
     up = Cluster(sandbox, host="h1")
     up.up(hosts=["h2", "h3"], options=SILENCE)
     request.addfinalizer(up.down)
     assert up.status()["broker"]["host"] == "h2"
     jobs = Jobs(stream, SMALL)
-    bed.kill("h2")
+    getattr(bed, fault)("h2")
     jobs.finish()
     assert "cannot resume" not in up.log()
 

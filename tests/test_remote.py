@@ -42,7 +42,9 @@ def listening(bed, cluster):
 def bystander(stream, up, **spawn):
     """Starts a job, and returns what checks that it has not been disturbed."""
     client = stream.spawn("work,log=ran", "work,index=50,await=gate", count=100, **spawn)
-    broker = up.wait_for(lambda status: any(job["done"] for job in status["jobs"]), "work")["broker"]
+    broker = up.wait_for(lambda status: any(job["done"] for job in status["jobs"]), "work")[
+        "broker"
+    ]
 
     def check():
         stream.release("gate")

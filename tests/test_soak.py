@@ -66,7 +66,9 @@ class Soak:
 
     def __init__(self, sandbox, stream, up, chance):
         self.sandbox, self.up, self.chance = sandbox, up, chance
-        self.series = [Series(stream, random.Random(chance.random()), kept) for kept in (False, True)]
+        self.series = [
+            Series(stream, random.Random(chance.random()), kept) for kept in (False, True)
+        ]
         self.ranks_killed = set()
 
     def wait_for_progress(self):
@@ -139,4 +141,6 @@ def test_soak(sandbox, stream, cluster, kills):
         series.collect()
     print(f"killed: {dict(Counter(kinds))}")
     for series in soak.series:
-        print(f"{'kept' if series.kept else 'attached'}: {series.jobs} jobs, {series.results} results")
+        print(
+            f"{'kept' if series.kept else 'attached'}: {series.jobs} jobs, {series.results} results"
+        )
