@@ -68,16 +68,21 @@ size_t options_count(char *const *list)
     return count;
 }
 
+static void free_list(char ***list)
+{
+    words_fini(&(struct words){*list, options_count(*list)});
+    *list = NULL;
+}
+
 static void free_values(const struct poptOption *option)
 {
-    for (; option->arg; option++) {
-        char **list = option->argInfo == POPT_ARG_ARGV ? *(char ***)option->arg : NULL;
-        words_fini(&(struct words){list, options_count(list)});
+    for (; option->arg; option++)
         if (option->argInfo == POPT_ARG_STRING)
             free(*(char **)option->arg);
+        else if (option->argInfo == POPT_ARG_ARGV)
+            free_list(option->arg);
         else if (option->argInfo == POPT_ARG_INCLUDE_TABLE)
             free_values(option->arg);
-    }
 }
 
 void options_free(const struct usage *usage)

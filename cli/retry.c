@@ -23,7 +23,8 @@ static int check(const struct errand *errand, inspan_error *error)
 static int connect_for(const struct errand *errand, struct session *session, inspan_error *error)
 {
     const struct wishes *wishes = errand->user;
-    if (!session->offline && !errand->where.directory)
+    if (!session->offline && !errand->where.directory &&
+        (wishes->wait || !ends_with_allocation(session->directory)))
         return 0;
     return connect_to_compute(session, &errand->where, wishes->local, wishes->wait,
                               "`inspan retry --wait`", error);
@@ -40,7 +41,12 @@ static int start_again(const struct errand *errand, struct session *session, str
     terms.spec.environment = environ;
     terms.spec.n_environment = wishes->environment ? options_count(environ) : 0;
     const Wire__Query *query = ABOUT_JOB(session, "retry", job->reference, .changes = &terms.spec);
-    const int code = contact_ask(session, query, NULL, error);
+    int code = contact_ask(session, query, NULL, error);
+    if (code == INSPAN_EBUSY && job_is(job, "stopped")) {
+        /* The new cluster has resumed it, on its old terms and without its failures. */
+        contact_tidy(session, "cancel", job->reference);
+        code = contact_ask(session, query, NULL, error);
+    }
     return code ? code : job_ask(session, "job", job->reference, job, error);
 }
 

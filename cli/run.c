@@ -75,7 +75,7 @@ static int conclude_kept(const struct recipe *recipe, const struct job *job,
     if (session_was_halted(session) && recipe->request->name && !lets_go(recipe))
         session_say(session, "inspan: job '%s' is stopped; the same command resumes it",
                     recipe->request->name);
-    return session_fail(session, error);
+    return recipe_fail(recipe, error);
 }
 
 static int run_while_sending(struct recipe *recipe)
@@ -125,13 +125,13 @@ static int run_after_sending(struct recipe *recipe)
     struct job job = {0};
     inspan_error error;
     if (feeder_submit(recipe, &job, &error))
-        return session_fail(session, &error);
+        return recipe_fail(recipe, &error);
     struct delivery delivery = delivery_for(recipe);
     error.code = delivery_read(&delivery, session, &job, true, &error);
-    if (!name || (session_was_halted(session) && !lets_go(recipe)))
-        contact_tidy(session, "cancel", job.reference);
     if (!name)
-        contact_tidy(session, "forget", job.reference);
+        contact_discard(session, job.reference);
+    else if (session_was_halted(session) && !lets_go(recipe))
+        contact_tidy(session, "cancel", job.reference);
     const int status = name || error.code ? conclude_kept(recipe, &job, &delivery.ledger, &error)
                                           : conclude_successor(recipe, &job, &delivery.ledger);
     delivery_fini(&delivery);

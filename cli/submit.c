@@ -37,8 +37,9 @@ static int submit(struct session *session, void *user)
     inspan_error error;
     const bool failed = recipe_init(&recipe, session, request, &error) ||
                         (request->dry_run ? feeder_rehearse : send_job)(&recipe, &error);
+    const int status = failed ? recipe_fail(&recipe, &error) : 0;
     recipe_fini(&recipe);
-    return failed ? session_fail(session, &error) : 0;
+    return status;
 }
 
 int submit_main(int argc, const char **argv)

@@ -193,6 +193,12 @@ void contact_tidy(struct session *session, const char *request, const char *refe
     session->tidying = false;
 }
 
+void contact_discard(struct session *session, const char *reference)
+{
+    contact_tidy(session, "cancel", reference);
+    contact_tidy(session, "forget", reference);
+}
+
 void answer_fini(struct answer *answer)
 {
     message_free(answer->message);

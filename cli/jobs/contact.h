@@ -32,6 +32,9 @@ int contact_insist(struct session *session, const Wire__Query *query, struct ans
 /* Asks about a job and ignores the answer, but waits for it despite one signal. */
 void contact_tidy(struct session *session, const char *request, const char *reference);
 
+/* Cancels and forgets a job in that way. */
+void contact_discard(struct session *session, const char *reference);
+
 void answer_fini(struct answer *answer);
 
 /* A query about one job. */

@@ -121,7 +121,7 @@ int feeder_submit(struct recipe *recipe, struct job *job, inspan_error *error)
     if (!code)
         code = job_ask(session, "job", reference, job, error);
     else if (!name)
-        contact_tidy(session, "forget", reference);
+        contact_discard(session, reference);
     if (!code && recipe->history.replaced)
         session_say(session, "inspan: %" PRIu64 " to run; %" PRIu64 " kept from before", fresh,
                     feeder.carried);

@@ -64,3 +64,20 @@ int recipe_identify(struct recipe *recipe, const Command__Template *template, in
     spec->n_facts = recipe->facts.count;
     return 0;
 }
+
+int recipe_fail(const struct recipe *recipe, const inspan_error *error)
+{
+    const int status = session_fail(recipe->session, error);
+    const struct job *old = &recipe->history.job;
+    if (error->code != INSPAN_ECHANGED || !old->command || job_is(old, "done"))
+        return status;
+    const Wire__Job *now = &recipe->terms.spec, *then = old->spec;
+    if (strcmp(now->path, then->path) == 0 && now->program_digest.len &&
+        then->program_digest.len == DIGEST_BYTES &&
+        memcmp(recipe->digest, then->program_digest.data, DIGEST_BYTES) != 0)
+        session_say(recipe->session,
+                    "inspan: if it was mended, `inspan retry %s` keeps the results so far and runs "
+                    "the rest with it",
+                    old->word);
+    return status;
+}

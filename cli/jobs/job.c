@@ -87,6 +87,11 @@ struct tally job_tally(const struct job *job)
                           (uint64_t)field_count(job->status, "total")};
 }
 
+uint64_t job_size(const struct job *job)
+{
+    return MAX(job_tally(job).total, (uint64_t)field_count(job->status, "submitted"));
+}
+
 /* The broker can be waited on only for a kept job, and then says nothing meanwhile. */
 int job_await(struct session *session, struct job *job, bool progress, inspan_error *error)
 {

@@ -31,6 +31,9 @@ bool job_is(const struct job *job, const char *state);
 bool state_is_active(const json_t *status);
 struct tally job_tally(const struct job *job);
 
+/* Its total if that is known, else how many packages it has been sent. */
+uint64_t job_size(const struct job *job);
+
 /* Until it has stopped running; with `progress`, under a bar. */
 int job_await(struct session *session, struct job *job, bool progress, inspan_error *error);
 

@@ -211,6 +211,9 @@ int job_find(struct session *session, const struct whereabouts *where, const cha
         code = keep_trying(&search, error);
     if (is_missing(code) && strcmp(wanted, "last") == 0 && (search.store = newest_store(session)))
         code = keep_trying(&search, error);
+    if (code == INSPAN_EBUSY)
+        error_set(error, code, "%s; if you are sure that it is gone, give --take-over",
+                  error->message);
     free(search.store);
     free(wanted);
     return code;

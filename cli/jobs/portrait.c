@@ -63,10 +63,10 @@ static void print_state(const struct session *session, const struct job *job)
                 session->offline && job_is(job, "stopped") ? " (no cluster is up)" : "");
     if (*cause)
         output_line(job_is(job, "held") ? "held      because %s" : "waiting   for %s", cause);
-    output_line("packages  %" PRIu64 " done, %" PRIu64 " failed, %lld handed out, of %" PRIu64 "%s",
-                tally.done, tally.failed, field_count(status, "running"),
-                MAX(tally.total, (uint64_t)field_count(status, "submitted")),
-                tally.total || job_is(job, "done") ? "" : " so far");
+    output_line("packages  %" PRIu64 " done and %" PRIu64 " failed, of %" PRIu64 "%s", tally.done,
+                tally.failed, job_size(job), tally.total || job_is(job, "done") ? "" : " so far");
+    if (state_is_active(status))
+        output_line("lanes     %lld", field_count(status, "lanes"));
     size_t i;
     const json_t *node;
     json_array_foreach (json_object_get(status, "set_aside"), i, node)

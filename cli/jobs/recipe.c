@@ -3,6 +3,7 @@
 #include "cli/fields.h"
 #include "cli/jobs/contact.h"
 #include "cli/jobs/selection.h"
+#include "cli/launch/record.h"
 #include "cli/units.h"
 #include "common/alloc.h"
 #include "common/error.h"
@@ -175,6 +176,15 @@ void recipe_fini(struct recipe *recipe)
     free(recipe->path);
 }
 
+bool ends_with_allocation(const char *directory)
+{
+    struct record record;
+    const bool fleeting =
+        record_read(directory, &record) && record.until_idle && record_is_running_here(&record);
+    record_fini(&record);
+    return fleeting && directory_allocation();
+}
+
 int connect_to_compute(struct session *session, const struct whereabouts *where, bool local,
                        bool stays, const char *remedy, inspan_error *error)
 {
@@ -185,7 +195,8 @@ int connect_to_compute(struct session *session, const struct whereabouts *where,
         setenv("INSPAN_LOCAL", "1", 1);
     if (stays || !directory_allocation())
         return contact_start(session, directory, error);
-    const int code = contact_open(session, directory, error);
+    const int code = ends_with_allocation(directory) ? INSPAN_ENOCLUSTER
+                                                     : contact_open(session, directory, error);
     if (code != INSPAN_ENOCLUSTER)
         return code;
     return error_set(error, code,
@@ -196,8 +207,6 @@ int connect_to_compute(struct session *session, const struct whereabouts *where,
 
 static int await_parent(struct session *session, struct job *parent, inspan_error *error)
 {
-    if (state_is_active(parent->status))
-        session_say(session, "inspan: waiting for job %s", parent->word);
     const int code = job_await(session, parent, false, error);
     if (code || job_is(parent, "done"))
         return code;
@@ -207,11 +216,14 @@ static int await_parent(struct session *session, struct job *parent, inspan_erro
                      parent->word, field_text(parent->status, "state"), parent->word);
 }
 
-static int come_after(struct recipe *recipe, const char *given, bool kept, inspan_error *error)
+static int come_after(struct recipe *recipe, const char *given, bool stays, inspan_error *error)
 {
+    const bool kept = !stays || recipe->request->name || recipe->request->after_each;
     struct job parent = {0};
     char *store = job_resolve(recipe->session, given);
     int code = job_ask(recipe->session, "job", store ? store : given, &parent, error);
+    if (!code && stays && state_is_active(parent.status))
+        session_say(recipe->session, "inspan: waiting for job %s", parent.word);
     if (!code && !kept)
         code = await_parent(recipe->session, &parent, error);
     else if (!code && !(code = job_require_kept(&parent, error)))
@@ -224,11 +236,10 @@ static int come_after(struct recipe *recipe, const char *given, bool kept, inspa
 int recipe_connect(struct recipe *recipe, bool stays, inspan_error *error)
 {
     const struct request *request = recipe->request;
-    const bool kept = !stays || request->name || request->after_each;
     int code = connect_to_compute(recipe->session, &request->where, request->local, stays,
                                   "`inspan run --name NAME`", error);
     for (size_t i = 0; !code && i < options_count(request->after); i++)
-        code = come_after(recipe, request->after[i], kept, error);
+        code = come_after(recipe, request->after[i], stays, error);
     recipe->terms.spec.after = recipe->after.items;
     recipe->terms.spec.n_after = recipe->after.count;
     recipe->terms.spec.after_each = recipe->parent.reference;

@@ -36,6 +36,9 @@ void recipe_fini(struct recipe *recipe);
  */
 int recipe_connect(struct recipe *recipe, bool stays, inspan_error *error);
 
+/* Whether the cluster there is one that a command of this batch job has started for itself. */
+bool ends_with_allocation(const char *directory);
+
 /* Connects to the cluster of `where`, starting one if need be; but not inside an allocation unless
  * the caller `stays`, and then `remedy` is the advice. */
 int connect_to_compute(struct session *session, const struct whereabouts *where, bool local,
@@ -45,3 +48,6 @@ int connect_to_compute(struct session *session, const struct whereabouts *where,
 
 /* Makes the command, and fills in all that makes a named job the same job. */
 int recipe_identify(struct recipe *recipe, const Command__Template *template, inspan_error *error);
+
+/* session_fail, with advice for whoever has mended the program of a job that has work left. */
+int recipe_fail(const struct recipe *recipe, const inspan_error *error);

@@ -54,10 +54,8 @@ int verdict_fill_ledger(struct session *session, const struct job *job, struct l
 static void say_state(struct session *session, const struct job *job, const char *how,
                       const char *why)
 {
-    const struct tally tally = job_tally(job);
-    const uint64_t known = MAX(tally.total, (uint64_t)field_count(job->status, "submitted"));
     session_say(session, "inspan: job %s %s, with %" PRIu64 " of %" PRIu64 " done%s%s", job->word,
-                how, tally.done, known, *why ? ": " : "", why);
+                how, job_tally(job).done, job_size(job), *why ? ": " : "", why);
 }
 
 static bool has_work_left(const struct job *job)
