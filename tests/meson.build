@@ -1,6 +1,9 @@
 subdir('unit')
 subdir('simulation')
 subdir('programs')
+if get_option('fuzz')
+  subdir('fuzz')
+endif
 
 # Every test_*.py. Meson builds only what a test is known to need, so pytest builds the rest.
 pytest = find_program('pytest-3', 'pytest', required: false, disabler: true)
