@@ -297,7 +297,7 @@ static void try_attached(struct request *request)
     if (order && request->step == step_cancel)
         order_abort(order, INSPAN_ECANCELLED, "the job was cancelled");
     json_t *status = order ? status_of_order(order) : json_incref(past);
-    request->error.code = 0;
+    request->error = (inspan_error){0};
     request->reference = must_strdup(json_string_value(json_object_get(status, "id")));
     request->attachments.data = answer_text(status);
 }

@@ -276,6 +276,9 @@ static struct vault *vault_create(struct broker *broker, const char *path)
 
 void vault_call(struct broker *broker, const char *path, struct caller *caller)
 {
+    char real[PATH_MAX];
+    if (path && realpath(path, real))
+        path = real;
     struct vault *found = NULL;
     LIST_EACH (struct vault, vault, &broker->vaults, node)
         if (path ? strcmp(vault->path, path) == 0 : vault->own)
