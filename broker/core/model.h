@@ -112,6 +112,8 @@ struct job {
     struct list in_waiting, in_doubting, in_pooling, in_dirty;
 };
 
+#define SHARE_BOOKMARK_BITS 8
+
 /* The lanes of one job and variant on one worker. */
 struct share {
     uint64_t id;
@@ -130,6 +132,9 @@ struct share {
     uint64_t batches, outstanding;
     uint64_t granted_ns, idle_since_ns;
     struct list in_job, in_worker, in_starved, in_hungry, in_idle, in_dirty;
+    /* Most of `ranges`, hashed by their first index. Lanes finish in any order, and in a large
+     * cluster every step along the list misses the cache. */
+    struct range *bookmarks[1 << SHARE_BOOKMARK_BITS];
 };
 
 /* How many lanes of each variant can work for a job on a worker, after faults there. */

@@ -10,6 +10,8 @@
 #define IDLE_GRACE_NS (10 * MS_NS)
 #define TURN_NS (200 * MS_NS)
 
+#define BOOKMARK_PROBES 8
+
 static uint64_t vacant_lanes(const struct share *share)
 {
     return share_placed(share) - MIN(share_placed(share), share->batches);
@@ -154,6 +156,34 @@ void share_destroy(struct scheduler *scheduler, struct share *share)
     free(share);
 }
 
+static struct range **bookmark_at(struct share *share, uint64_t first, unsigned probe)
+{
+    const uint64_t hash = first * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SHARE_BOOKMARK_BITS);
+    return &share->bookmarks[hash ^ probe];
+}
+
+/* Does nothing if no place for `first` holds `from`. */
+static void swap_bookmark(struct share *share, uint64_t first, const struct range *from,
+                          struct range *to)
+{
+    for (unsigned probe = 0; probe < BOOKMARK_PROBES; probe++) {
+        if (*bookmark_at(share, first, probe) == from) {
+            *bookmark_at(share, first, probe) = to;
+            return;
+        }
+    }
+}
+
+static struct range *find_range(struct share *share, uint64_t index)
+{
+    for (unsigned probe = 0; probe < BOOKMARK_PROBES; probe++) {
+        struct range *range = *bookmark_at(share, index, probe);
+        if (range && range->batch.first == index)
+            return range;
+    }
+    return ranges_find(&share->ranges, index);
+}
+
 void share_put(struct scheduler *scheduler, struct share *share, struct range *range,
                uint32_t lane_count)
 {
@@ -162,6 +192,7 @@ void share_put(struct scheduler *scheduler, struct share *share, struct range *r
     for (struct range *part = NULL; part != range; share->batches++) {
         part = must(range_take(range, lane_count));
         ranges_insert(&share->ranges, part);
+        swap_bookmark(share, part->batch.first, NULL, part);
     }
     count(scheduler, share);
 }
@@ -169,9 +200,10 @@ void share_put(struct scheduler *scheduler, struct share *share, struct range *r
 struct range *share_take(struct scheduler *scheduler, struct share *share, uint64_t index,
                          uint64_t most)
 {
-    struct range *range = ranges_find(&share->ranges, index);
+    struct range *range = find_range(share, index);
     if (!range)
         return NULL;
+    swap_bookmark(share, range->batch.first, range, NULL);
     uncount(scheduler, share);
     share->batches += (index > range->batch.first) + (most < batch_end(&range->batch) - index) - 1;
     range = must(range_cut(range, index, most));
