@@ -36,6 +36,7 @@ int main(int argc, char **argv)
     run_job((inspan_job){.build = build, .process = process, .user = &run, .name = argv[4]});
     if (run.done != run.built)
         die("results are missing");
-    printf("{\"rate\": %g}\n", (double)run.done / (now_s() - start_s));
+    printf("{\"rate\": %g, \"cpu_s\": %g}\n", (double)run.done / (now_s() - start_s),
+           clock_s(CLOCK_PROCESS_CPUTIME_ID));
     return 0;
 }

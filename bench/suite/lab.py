@@ -107,6 +107,15 @@ class Lab:
             run(["cc", *words, *shlex.split(flags), "-lm"], self.env)
         return path
 
+    def built(self, target: str) -> Path:
+        """A program that meson builds and does not install."""
+        build = self.scratch / "build"
+        if not build.exists():
+            run(["meson", "setup", "--buildtype=release", build, ROOT])
+        with start(["ninja", "-C", build, target]) as process:
+            finish(process, LONG_TIMEOUT_S)
+        return build / target
+
     def folder(self) -> tempfile.TemporaryDirectory[str]:
         return tempfile.TemporaryDirectory(dir=self.scratch, ignore_cleanup_errors=True)
 
