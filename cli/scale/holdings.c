@@ -24,6 +24,7 @@ struct entry {
     bool present, busy;       /* at the broker, now */
     bool joined, worked;      /* ever */
     bool shunned;             /* when it was last present, there was a backlog that fits it */
+    bool disowned;            /* we have tried to cancel it, so its end is no failure */
     bool cancelled;
 };
 
@@ -109,8 +110,10 @@ static void cancel(struct holdings *holdings, const struct words *ids)
         log_warning("cannot cancel %s: %s", names, reply.errors);
     else if (!holdings->quiet)
         log_info("cancelled %s", names);
-    LIST_EACH (struct entry, entry, &holdings->entries, node)
-        entry->cancelled |= reply.succeeded && words_contain(ids, entry->id);
+    LIST_EACH (struct entry, entry, &holdings->entries, node) {
+        entry->disowned |= words_contain(ids, entry->id);
+        entry->cancelled |= words_contain(ids, entry->id) && reply.succeeded;
+    }
     free(names);
     reply_fini(&reply);
 }
@@ -126,9 +129,9 @@ static void blame(struct holdings *holdings, const struct entry *entry, const ch
 
 static void bury(struct holdings *holdings, struct entry *entry)
 {
-    if (!entry->joined && !entry->cancelled) {
+    if (!entry->joined && !entry->disowned) {
         blame(holdings, entry, "ended without joining");
-    } else if (entry->shunned && !entry->worked && !entry->cancelled) {
+    } else if (entry->shunned && !entry->worked && !entry->disowned) {
         blame(holdings, entry, "left without finishing a package, though some were waiting");
     } else {
         if (!entry->cancelled && !holdings->quiet)
