@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import kept, latency, remote, resources, throughput
+from . import commands, fleet, kept, latency, remote, resources, throughput
 from .lab import Lab, install, note
 from .report import Row, table
 
@@ -23,7 +23,9 @@ MEASURES: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "memory": resources.memory,
     "kept": kept.rate,
     "backlog": kept.backlog,
+    "commands": commands.rate,
     "tls": remote.tls,
+    "scale": fleet.scale,
 }
 FAILURES = (RuntimeError, OSError, subprocess.SubprocessError, ValueError, KeyError)
 
