@@ -15,6 +15,7 @@ units = {
   'inputs': [inputs, libuv],
   'inputs_random': inputs,
   'inputs_table': inputs,
+  'scale': scale_decisions,
   'script': command_proto,
   'spans': common,
   'store': store,
