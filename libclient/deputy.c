@@ -44,23 +44,28 @@ static void *serve(void *user)
     return NULL;
 }
 
+int deputy_spawn(pthread_t *thread, void *(*run)(void *), void *user, inspan_error *error)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const int failure = pthread_create(thread, NULL, run, user);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = failure;
+    return failure ? error_system(error, "cannot start a thread") : 0;
+}
+
 int deputy_start(struct deputy *deputy, inspan_error *error)
 {
     deputy->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
     if (deputy->timer_fd < 0)
         return error_system(error, "cannot make a timer");
     set_alarm(deputy, ROUND_NS);
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int failure = pthread_create(&deputy->thread, NULL, serve, deputy);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    deputy->running = failure == 0;
-    if (deputy->running)
-        return 0;
-    close(deputy->timer_fd);
-    errno = failure;
-    return error_system(error, "cannot start a thread");
+    const int code = deputy_spawn(&deputy->thread, serve, deputy, error);
+    deputy->running = code == 0;
+    if (!deputy->running)
+        close(deputy->timer_fd);
+    return code;
 }
 
 void deputy_stop(struct deputy *deputy)

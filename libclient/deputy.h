@@ -24,7 +24,9 @@ struct deputy {
     pthread_t thread;
 };
 
-/* The thread has all signals blocked. */
+/* Starts a thread that has all signals blocked, as a deputy's has. */
+int deputy_spawn(pthread_t *thread, void *(*run)(void *), void *user, inspan_error *error);
+
 int deputy_start(struct deputy *deputy, inspan_error *error);
 
 /* Call it without the lock. Does nothing if it was not started. */

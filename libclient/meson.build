@@ -41,7 +41,7 @@ libinspan = declare_dependency(
     dependencies: client_dependencies,
     link_args: '-Wl,--exclude-libs,ALL',
     version: meson.project_version(),
-    install: true,
+    install: not get_option('wheel'),
   ),
 )
 

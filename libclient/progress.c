@@ -50,14 +50,20 @@ static void write_line(FILE *line, struct tally tally, double seconds)
     fputs(estimate ? " left" : "", line);
 }
 
-static void draw(struct progress *progress, struct tally tally, uint64_t now_ns)
+void progress_describe(char text[PROGRESS_TEXT_BYTES], struct tally tally, double seconds)
 {
-    char text[200] = "";
-    FILE *line = fmemopen(text, sizeof text - 1, "w");
+    memset(text, 0, PROGRESS_TEXT_BYTES);
+    FILE *line = fmemopen(text, PROGRESS_TEXT_BYTES - 1, "w");
     if (!line)
         return;
-    write_line(line, tally, (double)(now_ns - progress->started_ns) / SECOND_NS);
+    write_line(line, tally, seconds);
     fclose(line);
+}
+
+static void draw(struct progress *progress, struct tally tally, uint64_t now_ns)
+{
+    char text[PROGRESS_TEXT_BYTES];
+    progress_describe(text, tally, (double)(now_ns - progress->started_ns) / SECOND_NS);
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     fprintf(stderr, ERASE_LINE "%.*s", size.ws_col ? size.ws_col - 1 : 79, text);

@@ -16,6 +16,10 @@ struct tally {
     uint64_t done, failed, total; /* a total of 0 is unknown */
 };
 
+/* The bar as a line of text. */
+#define PROGRESS_TEXT_BYTES 200
+void progress_describe(char text[PROGRESS_TEXT_BYTES], struct tally tally, double seconds);
+
 /* Enabled if wanted, and standard error is a terminal. */
 void progress_init(struct progress *progress, bool wanted);
 

@@ -5,6 +5,7 @@
 #include "proto/claims.h"
 #include "transport/digest.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdio.h>
@@ -110,6 +111,7 @@ static int use_own_program(struct draft *draft, inspan_error *error)
         draft->path[size - strlen(deleted)] = '\0';
     draft->job.path = draft->path;
     draft->job.check_digest = true;
+    draft->job.libraries = program_libraries();
     draft->job.program_digest = (ProtobufCBinaryData){DIGEST_BYTES, draft->digest};
     const int code = program_digest(draft->digest, error);
     return code != 0 ? code : read_own_arguments(draft, error);
@@ -136,6 +138,20 @@ static int use_other_program(struct draft *draft, const char *const *program, in
     return 0;
 }
 
+static int use_interpreter(struct draft *draft, const Wire__Job *given)
+{
+    draft->job.path = given->path;
+    draft->job.arguments = given->arguments;
+    draft->job.n_arguments = given->n_arguments;
+    draft->job.environment = given->environment;
+    draft->job.n_environment = given->n_environment;
+    draft->job.facts = given->facts;
+    draft->job.n_facts = given->n_facts;
+    draft->job.facts_cover_shared = true;
+    draft->job.limit = given->limit;
+    return 0;
+}
+
 static int check(const inspan_job *job, inspan_error *error)
 {
     if (getenv(EXECUTOR_VARIABLE))
@@ -155,7 +171,8 @@ static int check(const inspan_job *job, inspan_error *error)
     return 0;
 }
 
-static int fill(struct draft *draft, const inspan_job *job, inspan_error *error)
+static int fill(struct draft *draft, const inspan_job *job, const Wire__Job *given,
+                inspan_error *error)
 {
     draft->job = *MESSAGE(Job, job, .name = (char *)job->name, .variants = draft->variants,
                           .retries = job->retries, .timeout_ms = job->timeout_ms,
@@ -163,8 +180,9 @@ static int fill(struct draft *draft, const inspan_job *job, inspan_error *error)
                           .shared_per_numa = job->shared_per_numa, .take_over = job->take_over,
                           .expected_ms = job->expected_ms,
                           .warn_signal = (uint32_t)job->warn_signal, .warn_ms = job->warn_ms);
-    const int code = job->program ? use_other_program(draft, job->program, error)
-                                  : use_own_program(draft, error);
+    const int code = given          ? use_interpreter(draft, given)
+                     : job->program ? use_other_program(draft, job->program, error)
+                                    : use_own_program(draft, error);
     if (code != 0)
         return code;
     return job->alternative_count ? add_alternatives(draft, job, error)
@@ -181,7 +199,8 @@ int spec_complete(const Wire__Job *given, Wire__Job **spec, inspan_error *error)
     job.id = (ProtobufCBinaryData){sizeof id, id};
     if (!(job.directory && job.directory[0]) &&
         !(job.directory = getcwd(directory, sizeof directory)))
-        return error_system(error, "cannot find the working directory");
+        return error_set(error, INSPAN_EINVAL, "cannot find the working directory: %s",
+                         strerror(errno));
     if (job.n_environment == 0 && !job_is_read(&job)) {
         job.environment = environ;
         job.n_environment = count_words((const char *const *)environ);
@@ -199,10 +218,16 @@ int spec_complete(const Wire__Job *given, Wire__Job **spec, inspan_error *error)
 
 int spec_create(const inspan_job *job, Wire__Job **spec, inspan_error *error)
 {
+    return spec_create_for(job, NULL, spec, error);
+}
+
+int spec_create_for(const inspan_job *job, const Wire__Job *given, Wire__Job **spec,
+                    inspan_error *error)
+{
     struct draft draft = {0};
     int code = check(job, error);
     if (code == 0)
-        code = fill(&draft, job, error);
+        code = fill(&draft, job, given, error);
     if (code == 0)
         code = spec_complete(&draft.job, spec, error);
     free(draft.own_arguments);

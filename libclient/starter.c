@@ -25,10 +25,11 @@ struct starter {
     size_t said_size;
 };
 
-/* Beside lib/ or lib/TRIPLET/ when installed; beside libclient/ when only built. */
-static void find_command(char path[PATH_MAX])
+/* Beside lib/ or lib/TRIPLET/ when installed; beside libclient/ when only built. The Python
+ * module lies in lib/pythonX/site-packages/inspan/. */
+void starter_find_command(char path[PATH_MAX])
 {
-    static const char *const places[] = {"../bin", "../../bin", "../cli"};
+    static const char *const places[] = {"../bin", "../../bin", "../../../../bin", "../cli"};
     Dl_info library;
     char real[PATH_MAX];
     const bool shared = dladdr(places, &library) && strstr(library.dli_fname, ".so");
@@ -95,7 +96,7 @@ int starter_start(uv_loop_t *loop, const char *directory, starter_cb callback, v
     }
     starter->poll.data = starter;
     char path[PATH_MAX];
-    find_command(path);
+    starter_find_command(path);
     char *const argv[] = {"inspan",          "up", "--until-idle", "--quiet", "--dir",
                           (char *)directory, NULL};
     const int code = spawn_child(&(struct spawn){path, argv, .fds[STDERR_FILENO] = fds[1]},

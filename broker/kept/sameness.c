@@ -63,13 +63,16 @@ int sameness_check(const struct kept *kept, const Wire__Job *spec, const struct 
         !same_bytes(old->program_digest.data, old->program_digest.len, spec->program_digest.data,
                     spec->program_digest.len))
         return sameness_refuse(kept, error, "the program %.300s has changed", spec->path);
+    if (old->libraries && old->libraries != spec->libraries)
+        return sameness_refuse(kept, error, "a shared library of %.300s has changed", spec->path);
     if (strcmp(old->directory, spec->directory) != 0)
         return refuse_word(kept, "the directory", old->directory, spec->directory, error);
     place = first_difference(old->facts, old->n_facts, spec->facts, spec->n_facts, 0);
     if (place >= 0)
         return refuse_word(kept, "the setting", word_at(old->facts, old->n_facts, place),
                            word_at(spec->facts, spec->n_facts, place), error);
-    if (!same_bytes(kept->shared.data, kept->shared.size, shared->data, shared->size))
+    if (!spec->facts_cover_shared &&
+        !same_bytes(kept->shared.data, kept->shared.size, shared->data, shared->size))
         return sameness_refuse(kept, error, "%s changed",
                                spec->commands ? "its options have" : "the shared data has");
     return 0;
