@@ -10,7 +10,6 @@
 #include "proto/limits.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 struct order {
@@ -94,8 +93,8 @@ int up_main(int argc, const char **argv)
     const struct poptOption options[] = {
         REQUEST_OPTIONS(&order.request),
         OPTION_FLAG("no-workers", &order.no_workers, "the broker's rank does no work"),
-        {"resource", 0, POPT_ARG_ARGV, (void *)&order.resources, 0,
-         "something that only N packages may use at once", "NAME=N"},
+        OPTION_LIST("resource", &order.resources, "NAME=N",
+                    "something that only N packages may use at once"),
         OPTION_FLAG("listen", &order.listen, "take clients and islands of other hosts, over TLS"),
         OPTION_FLAG("take-over", &order.take_over, "the directory's last owner is gone"),
         OPTION_FLAG("foreground", &order.foreground, "stay until the cluster ends"),
@@ -119,8 +118,5 @@ int up_main(int argc, const char **argv)
     if (options_parse(&usage, argc, argv, &status))
         status = up(&order);
     options_free(&usage);
-    for (char **text = order.resources; text && *text; text++)
-        free(*text);
-    free((void *)order.resources);
     return status;
 }

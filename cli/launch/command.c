@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 /* Beside this program when installed; else where the build puts it. */
-static int add_inspand(struct words *command, inspan_error *error)
+int command_add_inspand(struct words *command, inspan_error *error)
 {
     static const char *const places[] = {"inspand", "../daemon/inspand"};
     char self[PATH_MAX] = "";
@@ -117,7 +117,7 @@ int command_for_ranks(struct words *command, const struct plan *plan, const stru
     if (plan->rank_variables.count)
         words_add(&program, "/usr/bin/env");
     words_append(&program, &plan->rank_variables);
-    const int failure = add_inspand(&program, error);
+    const int failure = command_add_inspand(&program, error);
     add_inspand_options(&program, plan);
 
     const enum launcher launcher = plan_launcher(plan, shape);

@@ -3,6 +3,9 @@
 
 #include "cli/launch/plan.h"
 
+/* Appends the path of inspand, or fails if that cannot be found. */
+int command_add_inspand(struct words *command, inspan_error *error);
+
 /* Appends what starts the ranks of `shape`. Fails if inspand cannot be found. */
 int command_for_ranks(struct words *command, const struct plan *plan, const struct shape *shape,
                       inspan_error *error);

@@ -78,14 +78,18 @@ static bool matches(const char *entry, const char *const *patterns)
     return false;
 }
 
+static bool is_set(char *const *entries, size_t count, const char *name, size_t length)
+{
+    for (size_t i = 0; i < count; i++)
+        if (strncmp(entries[i], name, length) == 0 && entries[i][length] == '=')
+            return true;
+    return false;
+}
+
 static void set_default(struct words *environment, const char *name, const char *value)
 {
-    const size_t length = strlen(name);
-    for (size_t i = 0; i < environment->count; i++)
-        if (strncmp(environment->items[i], name, length) == 0 &&
-            environment->items[i][length] == '=')
-            return;
-    words_take(environment, must_format("%s=%s", name, value));
+    if (!is_set(environment->items, environment->count, name, strlen(name)))
+        words_take(environment, must_format("%s=%s", name, value));
 }
 
 static bool misleads_step(const struct plan *plan, const char *entry)
@@ -94,22 +98,51 @@ static bool misleads_step(const struct plan *plan, const char *entry)
     return roster->scheduler == SCHEDULER_SLURM &&
            (matches(entry, asked_of_sbatch) ||
             (plan->by_srun && roster->has_gpus && matches(entry, own_gpus)) ||
-            (plan->by_srun && roster->heterogeneous && matches(entry, own_memory)));
+            (roster->heterogeneous && matches(entry, own_memory)));
 }
 
-static void inherit(struct words *environment, const struct plan *plan, bool but_tmpdir)
+/* What is set already stays. */
+static void inherit(struct words *environment, const struct plan *plan)
 {
+    const size_t own = environment->count;
     const bool is_rank = getenv("OMPI_COMM_WORLD_RANK") || getenv("PMIX_RANK");
     for (char **entry = environ; *entry; entry++) {
         const bool foreign = matches(*entry, identity) || (is_rank && matches(*entry, planted)) ||
                              misleads_step(plan, *entry);
-        const bool replaced = but_tmpdir && strncmp(*entry, "TMPDIR=", 7) == 0;
-        if (!replaced && (!foreign || matches(*entry, settings)))
+        if (!is_set(environment->items, own, *entry, strcspn(*entry, "=")) &&
+            (!foreign || matches(*entry, settings)))
             words_add(environment, *entry);
     }
 }
 
-static void set_step(struct words *environment, const struct plan *plan, const struct shape *shape)
+/* Open MPI 5 gave the parameters of its launcher other names. */
+static void set_mpirun(struct words *environment, const char *old, const char *new,
+                       const char *value)
+{
+    char *name =
+        OPEN_MPI_MAJOR >= 5 ? must_format("PRTE_MCA_%s", new) : must_format("OMPI_MCA_%s", old);
+    set_default(environment, name, value);
+    free(name);
+}
+
+/* A step ends with its command, so the daemons must stay attached, and all at once. */
+static void set_agent(struct words *environment, const struct plan *plan,
+                      const struct scratch *scratch)
+{
+    const char *srun = plan->settings.values[SETTING_SRUN];
+    char *agent = must_format("/bin/sh %s/" AGENT_FILE, scratch->temporary);
+    set_default(environment, "INSPAN_SRUN", srun ? srun : "srun");
+    set_mpirun(environment, "ras", "ras", "^slurm");
+    set_mpirun(environment, "plm", "plm", OPEN_MPI_MAJOR >= 5 ? "ssh" : "rsh");
+    set_mpirun(environment, "plm_rsh_agent", "plm_ssh_agent", agent);
+    set_mpirun(environment, "plm_rsh_no_tree_spawn", "plm_ssh_no_tree_spawn", "1");
+    set_mpirun(environment, "plm_rsh_num_concurrent", "plm_ssh_num_concurrent", "1000000");
+    set_mpirun(environment, "orte_leave_session_attached", "prte_leave_session_attached", "1");
+    set_mpirun(environment, "orte_keep_fqdn_hostnames", "prte_keep_fqdn_hostnames", "1");
+    free(agent);
+}
+
+static void set_step(struct words *environment, const struct plan *plan)
 {
     set_default(environment, "SLURM_CPU_BIND", "none");
     if (plan->by_srun) {
@@ -118,10 +151,8 @@ static void set_step(struct words *environment, const struct plan *plan, const s
             set_default(environment, "PMIX_MCA_psec", "native");
         return;
     }
-    char *options = slurm_options_for_mpirun(&plan->roster, shape);
-    set_default(environment,
-                OPEN_MPI_MAJOR >= 5 ? "PRTE_MCA_plm_slurm_args" : "OMPI_MCA_plm_slurm_args",
-                options);
+    char *options = slurm_options_for_mpirun(&plan->roster);
+    set_mpirun(environment, "plm_slurm_args", "plm_slurm_args", options);
     free(options);
 }
 
@@ -149,14 +180,15 @@ static void set_one_machine(struct words *environment, const struct scratch *scr
                     scratch->memory);
 }
 
-struct words environment_make(const struct plan *plan, const struct shape *shape,
+struct words environment_make(const struct plan *plan, enum launcher launcher,
                               const struct scratch *scratch)
 {
-    const enum launcher launcher = plan_launcher(plan, shape);
     struct words environment = {0};
     if (*scratch->temporary)
         set_default(&environment, "TMPDIR", scratch->temporary);
-    inherit(&environment, plan, *scratch->temporary);
+    if (plan_needs_agent(plan))
+        set_agent(&environment, plan, scratch);
+    inherit(&environment, plan);
     if (launcher == LAUNCHER_NONE)
         return environment;
     set_default(&environment, "INSPAN_SUPERVISED", "1");
@@ -164,7 +196,8 @@ struct words environment_make(const struct plan *plan, const struct shape *shape
     set_default(&environment, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
     set_survival(&environment);
     if (plan->roster.scheduler == SCHEDULER_SLURM)
-        set_step(&environment, plan, shape);
+        set_step(&environment, plan);
+
     if (launcher == LAUNCHER_MPIRUN_HERE)
         set_one_machine(&environment, scratch);
     return environment;

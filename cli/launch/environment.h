@@ -7,5 +7,5 @@
 /* This process's own, less what a launcher put there to tell it its rank, plus Open MPI's
  * parameters for the launcher. They go here, and not on the command line, so that the user's own
  * win, whether those are in the environment or after "--". */
-struct words environment_make(const struct plan *plan, const struct shape *shape,
+struct words environment_make(const struct plan *plan, enum launcher launcher,
                               const struct scratch *scratch);

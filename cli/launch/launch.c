@@ -1,6 +1,9 @@
 #include "cli/launch/launch.h"
 
 #include "cli/launch/environment.h"
+#include "cli/launch/slurm.h"
+#include "common/error.h"
+#include "common/smallfile.h"
 #include "common/spawn.h"
 
 #include <signal.h>
@@ -9,14 +12,22 @@
 /* mpirun gives its ranks a second between SIGTERM and SIGKILL. */
 #define TERMINATE_TIMEOUT_MS 2500
 
-int launch_start(struct launch *launch, const struct plan *plan, const struct shape *shape,
+static int write_agent(const struct plan *plan, const struct scratch *scratch, inspan_error *error)
+{
+    char path[PATH_MAX];
+    if (!*scratch->temporary || smallfile_path(path, scratch->temporary, AGENT_FILE) != 0)
+        return error_set(error, INSPAN_ESYSTEM, "cannot make a temporary folder; set TMPDIR");
+    return slurm_write_agent(plan, path, error);
+}
+
+int launch_start(struct launch *launch, const struct plan *plan, enum launcher launcher,
                  const struct words *command, int output, inspan_error *error)
 {
     *launch = (struct launch){0};
     scratch_make_temporary(&launch->scratch, plan->settings.values[SETTING_TMPDIR]);
-    if (plan_launcher(plan, shape) == LAUNCHER_MPIRUN_HERE)
+    if (launcher == LAUNCHER_MPIRUN_HERE)
         scratch_make_memory(&launch->scratch);
-    struct words environment = environment_make(plan, shape, &launch->scratch);
+    struct words environment = environment_make(plan, launcher, &launch->scratch);
     char here[PATH_MAX];
     const struct spawn spawn = {
         .path = command->items[0],
@@ -26,8 +37,10 @@ int launch_start(struct launch *launch, const struct plan *plan, const struct sh
         .fds = {0, output, STDERR_FILENO},
         .new_session = true,
     };
-    pid_t pid;
-    const int failure = spawn_child(&spawn, &pid, error);
+    pid_t pid = 0;
+    int failure = plan_needs_agent(plan) ? write_agent(plan, &launch->scratch, error) : 0;
+    if (!failure)
+        failure = spawn_child(&spawn, &pid, error);
     words_fini(&environment);
     if (failure)
         scratch_remove(&launch->scratch);

@@ -12,7 +12,7 @@ struct launch {
 };
 
 /* Its standard output goes to `output`, and its standard error to this process's. */
-int launch_start(struct launch *launch, const struct plan *plan, const struct shape *shape,
+int launch_start(struct launch *launch, const struct plan *plan, enum launcher launcher,
                  const struct words *command, int output, inspan_error *error);
 
 /* Gives the launcher `grace_ms` to end by itself. Then asks it to, so that it ends its ranks on

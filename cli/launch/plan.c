@@ -1,6 +1,7 @@
 #include "cli/launch/plan.h"
 
 #include "cli/launch/hostlist.h"
+#include "cli/launch/slurm.h"
 #include "common/alloc.h"
 #include "common/error.h"
 #include "common/util.h"
@@ -97,6 +98,12 @@ enum launcher plan_launcher(const struct plan *plan, const struct shape *shape)
     if (!stays_here(plan, shape))
         return LAUNCHER_MPIRUN;
     return shape_ranks(shape) == 1 && !plan->words[0] ? LAUNCHER_NONE : LAUNCHER_MPIRUN_HERE;
+}
+
+bool plan_needs_agent(const struct plan *plan)
+{
+    return OPEN_MPI_MAJOR && plan->roster.scheduler == SCHEDULER_SLURM && !plan->by_srun &&
+           plan->shape.hosts.count && !slurm_is_uniform(&plan->roster);
 }
 
 bool plan_spans_hosts(const struct plan *plan, const struct shape *shape)

@@ -63,6 +63,9 @@ enum launcher {
  */
 enum launcher plan_launcher(const struct plan *plan, const struct shape *shape);
 
+/* Whether mpirun cannot start its daemons by itself, since the nodes of the Slurm job differ. */
+bool plan_needs_agent(const struct plan *plan);
+
 /* Whether ranks may be beyond the reach of this process's signals. */
 bool plan_spans_hosts(const struct plan *plan, const struct shape *shape);
 

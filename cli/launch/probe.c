@@ -29,7 +29,8 @@ static void probe_start(struct probe *probe, const struct plan *plan, char *cons
     command_for_probe(&command, plan, &shape, TOKEN);
     probe->output = memfd_create("probe", MFD_CLOEXEC);
     inspan_error error;
-    if (launch_start(&probe->launch, plan, &shape, &command, probe->output, &error))
+    if (launch_start(&probe->launch, plan, plan_launcher(plan, &plan->shape), &command,
+                     probe->output, &error))
         log_warning("%s", error.message);
     words_fini(&command);
 }

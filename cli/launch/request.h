@@ -21,7 +21,7 @@ struct request {
                     "gpu (default), all or none"),                                                 \
         OPTION_TEXT("silence", &(request)->silence, "DURATION",                                    \
                     "give up a rank that is silent this long (default: 15s)"),                     \
-        OPTION_FLAG("local", &(request)->local, "compute here, though this host has a scheduler"), \
+        OPTION_LOCAL(&(request)->local),                                                           \
         OPTION_FLAG("quiet", &(request)->quiet, "print only errors")
 
 /* Adds to a plan whose other fields are the caller's. Either way the caller ends with plan_fini. */

@@ -4,6 +4,9 @@
 
 #include <limits.h>
 
+/* In the temporary folder: what mpirun runs in place of ssh. */
+#define AGENT_FILE "agent"
+
 /* A path is empty where there is no such folder; MPI then uses its default. */
 struct scratch {
     char temporary[PATH_MAX];

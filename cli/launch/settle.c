@@ -13,6 +13,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define MOST_STEPS 128
+
 void settle_log(struct plan *plan)
 {
     char host[HOST_NAME_MAX + 1] = "";
@@ -57,18 +59,19 @@ static void use_launcher(struct plan *plan, bool srun)
     words_extend(&plan->launcher_words, plan->words);
 }
 
-/* mpirun comes first, because it lets the other ranks go on when one dies. But it sees only a
- * job's first component, and on its own node has only what the calling step has. */
+/* mpirun comes first, because it lets the other ranks go on when one dies. But on its own node it
+ * has only what the calling step has, and where nodes differ it needs an srun for each. */
 static void choose_launcher(struct plan *plan)
 {
     const struct roster *roster = &plan->roster;
     const bool srun_can = roster->scheduler == SCHEDULER_SLURM && roster->count > 0;
-    const bool open = plan->choice == CHOICE_AUTO && srun_can &&
-                      (roster->count > 1 || !roster->on_first_node) &&
-                      (roster->heterogeneous || !plan->words[0]);
-    const bool srun_better = !slurm_is_uniform(roster) || getenv("SLURM_STEP_ID");
+    const bool open = plan->choice == CHOICE_AUTO && srun_can && !plan->words[0] &&
+                      (roster->count > 1 || !roster->on_first_node);
+    const bool srun_better =
+        getenv("SLURM_STEP_ID") ||
+        (!slurm_is_uniform(roster) && (!OPEN_MPI_MAJOR || roster->count > MOST_STEPS));
     use_launcher(plan, open ? srun_better : srun_can && plan->choice == CHOICE_SRUN);
-    plan->has_other_launcher = open && !roster->heterogeneous;
+    plan->has_other_launcher = open;
 }
 
 bool settle_on_other_launcher(struct plan *plan)
@@ -102,17 +105,13 @@ static void pass_on(struct plan *plan, const char *variable, enum setting key)
         words_take(&plan->rank_variables, must_format("%s=%s", variable, value));
 }
 
-static int check_launch(const struct plan *plan, inspan_error *error)
+static int check_cap(const struct plan *plan, inspan_error *error)
 {
     const unsigned most = settings_cap(&plan->settings, SETTING_MAX_RANKS);
     if (shape_ranks(&plan->shape) > most)
         return error_set(error, INSPAN_EINVAL,
                          "that makes %u ranks, but max_ranks is %u; give --ranks or fewer nodes",
                          shape_ranks(&plan->shape), most);
-    if (plan->roster.heterogeneous && plan->choice == CHOICE_MPIRUN)
-        return error_set(error, INSPAN_EINVAL,
-                         "mpirun sees only the first component of a heterogeneous job; give "
-                         "--launcher srun or INSPAN_LAUNCHER=srun");
     return 0;
 }
 
@@ -123,7 +122,7 @@ int settle_plan(struct plan *plan, inspan_error *error)
         return failure;
     choose_launcher(plan);
     take_hosts(plan);
-    if (check_launch(plan, error))
+    if (check_cap(plan, error))
         return error->code;
     if (plan->roster.scheduler == SCHEDULER_NONE)
         confine(settings_cap(&plan->settings, SETTING_MAX_LOCAL_CPUS));

@@ -114,9 +114,12 @@ bool slurm_is_uniform(const struct roster *roster)
     return !roster->heterogeneous;
 }
 
-static char *gpu_option(unsigned gpus)
+/* A step in several parts of a plain job is refused a count for each node, but not one in all. */
+static char *gpu_option(unsigned gpus, bool in_all)
 {
-    return gpus ? must_format("--gres=gpu:%u", gpus) : must_strdup("--gres=none");
+    if (!gpus)
+        return must_strdup("--gres=none");
+    return must_format("%s%u", in_all ? "--gpus=" : "--gres=gpu:", gpus);
 }
 
 /* Nodes that one set of srun's options serves. */
@@ -124,6 +127,14 @@ struct part {
     struct words hosts;
     unsigned component, gpus, ranks;
 };
+
+static bool belongs_to(const struct roster *roster, const struct roster_node *node,
+                       const struct part *part)
+{
+    if (roster->heterogeneous)
+        return node->component == part->component;
+    return (!node->gpus && !part->gpus) || slurm_is_uniform(roster);
+}
 
 /* Slurm lets a step divide a plain job's nodes, but not a component's. */
 static size_t divide(const struct roster *roster, const struct shape *shape, struct part *parts)
@@ -134,8 +145,7 @@ static size_t divide(const struct roster *roster, const struct shape *shape, str
         const struct roster_node *known = roster_find(roster, shape->hosts.items[i]);
         const struct roster_node node = known ? *known : (struct roster_node){0};
         struct part *part = parts;
-        while (part < parts + count && (roster->heterogeneous ? part->component != node.component
-                                                              : part->gpus != node.gpus))
+        while (part < parts + count && !belongs_to(roster, &node, part))
             part++;
         if (part == parts + count)
             parts[count++] = (struct part){.component = node.component, .gpus = node.gpus};
@@ -157,7 +167,8 @@ static void add_part(struct words *command, const struct roster *roster, const s
     if (roster->heterogeneous)
         words_take(command, must_format("--het-group=%u", part->component));
     if (roster->has_gpus)
-        words_take(command, gpu_option(part->gpus));
+        words_take(command,
+                   gpu_option(part->gpus, !roster->heterogeneous && !slurm_is_uniform(roster)));
 }
 
 void slurm_add_step(struct words *command, const struct plan *plan, const struct shape *shape,
@@ -176,22 +187,47 @@ void slurm_add_step(struct words *command, const struct plan *plan, const struct
     free(parts);
 }
 
-/* mpirun starts the ranks of its own node itself. */
-char *slurm_options_for_mpirun(const struct roster *roster, const struct shape *shape)
+/* Ends `words`, none of which has a comma. */
+static char *join_by_blanks(struct words *words)
 {
-    unsigned gpus = UINT_MAX;
-    for (size_t i = 0; i < shape->hosts.count; i++) {
-        const struct roster_node *node = roster_find(roster, shape->hosts.items[i]);
-        if (node && !(roster->on_first_node && node == roster->nodes))
-            gpus = MIN(gpus, node->gpus);
-    }
-    struct words options = {0};
-    WORDS_ADD(&options, WHOLE_NODES);
-    if (roster->has_gpus && gpus != UINT_MAX)
-        words_take(&options, gpu_option(gpus));
-    char *text = words_join(&options, "");
-    words_fini(&options);
+    char *text = words_join(words, "");
+    words_fini(words);
     for (char *comma = text; (comma = strchr(comma, ','));)
         *comma = ' ';
     return text;
+}
+
+char *slurm_options_for_mpirun(const struct roster *roster)
+{
+    struct words options = {0};
+    WORDS_ADD(&options, WHOLE_NODES);
+    if (roster->has_gpus)
+        words_take(&options, gpu_option(roster->nodes[0].gpus, false));
+    return join_by_blanks(&options);
+}
+
+static void write_case(FILE *script, const struct roster *roster, struct roster_node *node)
+{
+    struct words options = {0};
+    add_part(&options, roster, &(struct part){{&node->name, 1}, node->component, node->gpus, 1});
+    char *text = join_by_blanks(&options);
+    fprintf(script, "%s) options='%s' ;;\n", node->name, text);
+    free(text);
+}
+
+int slurm_write_agent(const struct plan *plan, const char *path, inspan_error *error)
+{
+    FILE *script = fopen(path, "we");
+    if (!script)
+        return error_system(error, "cannot write %s", path);
+    fputs("case $1 in\n", script);
+    for (size_t i = 0; i < plan->roster.count; i++)
+        write_case(script, &plan->roster, &plan->roster.nodes[i]);
+    fputs("*) echo \"$1 is not in this job\" >&2; exit 255 ;;\n"
+          "esac\n"
+          "shift\n"
+          "unset CUDA_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES GPU_DEVICE_ORDINAL ZE_AFFINITY_MASK\n"
+          "exec \"$INSPAN_SRUN\" --mpi=none $options /bin/sh -c \"$*\"\n",
+          script);
+    return fclose(script) == 0 ? 0 : error_system(error, "cannot write %s", path);
 }

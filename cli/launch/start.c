@@ -184,7 +184,9 @@ static int use_running(const struct plan *plan, const struct record *record, ins
     struct address address;
     if (directory_read_address(plan->directory, &address, NULL))
         return INSPAN_ENOCLUSTER;
-    json_t *status = query_ask(plan->directory, "status", QUERY_TIMEOUT_MS, error);
+    const bool shaped = plan->shape.ranks || plan->shape.hosts.count;
+    json_t *status =
+        query_ask(plan->directory, shaped ? "status" : "summary", QUERY_TIMEOUT_MS, error);
     if (!status)
         return error->code == INSPAN_EPROTOCOL ? INSPAN_EPROTOCOL : INSPAN_ENOCLUSTER;
     const int failure = field_flag(json_object_get(status, "broker"), "draining")

@@ -56,7 +56,8 @@ static int start_ranks(struct supervisor *supervisor, const struct shape *shape,
     struct words command = {0};
     int failure = command_for_ranks(&command, plan, shape, error);
     if (!failure)
-        failure = launch_start(&supervisor->launch, plan, shape, &command, STDOUT_FILENO, error);
+        failure = launch_start(&supervisor->launch, plan, plan_launcher(plan, shape), &command,
+                               STDOUT_FILENO, error);
     words_fini(&command);
     return failure;
 }

@@ -89,12 +89,23 @@ static enum staff judge_workers(const json_t *status)
     return dead == lost ? STAFF_DEAD : STAFF_SILENT;
 }
 
+/* The list of workers can be megabytes, and is needed only when none has a core. */
+static json_t *ask_for_staff(const struct watch *watch)
+{
+    struct events *events = &watch->inbox->events;
+    const char *directory = watch->plan->directory;
+    json_t *summary = query_ask_on(events, directory, "summary", SECOND_CHANCE_MS, NULL);
+    if (!summary || field_count(json_object_get(summary, "totals"), "cores") > 0)
+        return summary;
+    json_decref(summary);
+    return query_ask_on(events, directory, "status", SECOND_CHANCE_MS, NULL);
+}
+
 /* `present_ms` is when a worker was last seen, or might have been. */
 static bool workers_are_gone(const struct watch *watch, uint64_t *present_ms)
 {
     const struct plan *plan = watch->plan;
-    json_t *status =
-        query_ask_on(&watch->inbox->events, plan->directory, "status", SECOND_CHANCE_MS, NULL);
+    json_t *status = ask_for_staff(watch);
     if (!status)
         return false;
     const enum staff staff = judge_workers(status);
