@@ -7,6 +7,9 @@
 
 #define REVIEW_NS (10 * MS_NS)
 
+/* Reviews of many shares come less often, so that they take a bounded part of the broker's time. */
+#define REVIEW_SHARE_NS (20 * US_NS)
+
 struct scheduler *scheduler_create(uint64_t first_share)
 {
     struct scheduler *scheduler = must_alloc(1, sizeof *scheduler);
@@ -91,15 +94,19 @@ static bool needs_review(const struct scheduler *scheduler)
 
 static void review(struct scheduler *scheduler)
 {
-    scheduler->review_ns = scheduler->now_ns + REVIEW_NS;
     LIST_EACH (struct job, job, &scheduler->doubting, in_doubting)
         job_changed(scheduler, job);
     LIST_EACH (struct worker, worker, &scheduler->promising, in_promising)
         worker_changed(scheduler, worker);
     quota_decide(scheduler);
-    if (!list_empty(&scheduler->waiting))
-        LIST_EACH (struct share, share, &scheduler->idle_shares, in_idle)
+    uint64_t pause_ns = 0;
+    if (!list_empty(&scheduler->waiting)) {
+        LIST_EACH (struct share, share, &scheduler->idle_shares, in_idle) {
             worker_changed(scheduler, share->worker);
+            pause_ns += REVIEW_SHARE_NS;
+        }
+    }
+    scheduler->review_ns = scheduler->now_ns + MAX(REVIEW_NS, pause_ns);
 }
 
 /* Lanes change hands before they are fed, since a lane between packages is free to go. */
