@@ -27,7 +27,7 @@ static void start_turn(struct gang *gang)
     turn->range = must(range_take(RANGES_FRONT(&gang->stake.queue), gang->stake.lane_count));
     const double stretch = 1 + fleet->spread * (2 * drand48() - 1);
     const double busy_ms = turn->range->batch.count * fleet->package_ms * stretch;
-    turn->busy_ms = (uint64_t)MAX(1, MIN(busy_ms, FLEET_SLOTS / 2));
+    turn->busy_ms = (uint64_t)MAX(1, MIN(busy_ms, 0.5 * FLEET_SLOTS));
     list_add(&fleet->slots[(uv_now(fleet->hub->loop) + turn->busy_ms) % FLEET_SLOTS], &turn->node);
     gang->running++;
     fleet->running++;

@@ -79,9 +79,9 @@ def _costs(lab: Lab, workers: int) -> Costs:
             times_ms = _status_ms(cluster), _status_ms(cluster, "--json")
             if (busy := parse(finish(fleet))[0]["most_busy"]) < 0.9 * lanes:
                 raise MeasureError(f"no more than {busy:,.0f} of {lanes:,} lanes were ever busy")
-    each_kib = [1024 * (mib - empty_mib) / workers for mib in (idle_mib, busy_mib)]
-    each_us = [1e6 * seconds / count for seconds in (used_s, client["cpu_s"])]
-    return Costs(workers, *each_kib, *each_us, *times_ms)
+    idle_kib, busy_kib = (1024 * (mib - empty_mib) / workers for mib in (idle_mib, busy_mib))
+    package_us, client_us = (1e6 * seconds / count for seconds in (used_s, client["cpu_s"]))
+    return Costs(workers, idle_kib, busy_kib, package_us, client_us, *times_ms)
 
 
 def _rows(costs: Costs, first: Costs) -> Iterator[Row]:
@@ -95,7 +95,7 @@ def _rows(costs: Costs, first: Costs) -> Iterator[Row]:
     yield flat("broker's memory, idle", "KiB a worker", costs.idle_kib, first.idle_kib)
     yield flat("broker's memory, busy", "KiB a worker", costs.busy_kib, first.busy_kib)
     yield flat("broker's CPU", "µs a request", costs.package_us, first.package_us)
-    yield flat("client's CPU", "µs a package", costs.client_us, first.client_us)
+    yield Row(f"{size}: client's CPU", "µs a package", costs.client_us)
     yield Row(f"{size}: status", "ms", costs.status_ms, target=Target("<=", 100))
     yield Row(f"{size}: status --json", "ms", costs.json_ms)
     # On a core of its own, the broker starts a package every package_us.
