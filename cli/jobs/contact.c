@@ -70,16 +70,12 @@ int contact_start(struct session *session, const char *directory, inspan_error *
 
 static int spawn_offline(struct session *session, int fd, inspan_error *error)
 {
-    struct plan plan = {.words = (const char *[]){NULL}, .silence_ms = DEFAULT_SILENCE_MS};
-    memcpy(plan.directory, session->directory, sizeof plan.directory);
     struct words command = {0};
-    int code = command_for_ranks(&command, &plan, &plan.shape, error);
-    words_add(&command, "--offline");
-    char **daemon = command.items;
-    while (!code && strcmp(daemon[1], "--dir") != 0) /* past the launcher's words, if any */
-        daemon++;
+    int code = command_add_inspand(&command, error);
+    WORDS_ADD(&command, "--offline", "--dir", session->directory);
     if (!code)
-        code = spawn_child(&(struct spawn){*daemon, daemon, .fds = {fd}}, &session->offline, error);
+        code = spawn_child(&(struct spawn){command.items[0], command.items, .fds = {fd}},
+                           &session->offline, error);
     words_fini(&command);
     return code;
 }

@@ -44,7 +44,7 @@ static int print_json(struct session *session, const struct job *job, inspan_err
 static void print_command(const struct job *job)
 {
     struct string text = {0};
-    for (size_t i = 0; job->command && i < job->spec->n_arguments; i++) {
+    for (size_t i = 0; job->spec && job->command && i < job->spec->n_arguments; i++) {
         string_add_text(&text, i ? " " : "");
         string_add_quoted(&text, job->spec->arguments[i]);
     }

@@ -40,6 +40,8 @@ struct sink {
     bool started;
     pthread_t thread;
     sem_t work;
+    pthread_mutex_t closing;
+    bool abandoned; /* to a thread that is stuck in a write, until the process ends */
 
     bool terminal[STDERR_FILENO + 1];
     bool piped, mid_line;
@@ -79,10 +81,11 @@ static void *write_loads(void *user)
     struct sink *sink = user;
     while (TEMP_FAILURE_RETRY(sem_wait(&sink->work)) == 0 && sink->busy) {
         sink->failure = write_load(&sink->writing.bytes);
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+        pthread_mutex_lock(&sink->closing);
         sink->busy = false;
-        uv_async_send(&sink->written);
-        pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
+        if (!sink->abandoned)
+            uv_async_send(&sink->written);
+        pthread_mutex_unlock(&sink->closing);
     }
     return NULL;
 }
@@ -110,6 +113,7 @@ struct sink *sink_open(uv_loop_t *loop)
     uv_async_init(loop, &sink->written, on_written);
     sink->written.data = sink;
     sem_init(&sink->work, 0, 0);
+    pthread_mutex_init(&sink->closing, NULL);
     sink->terminal[STDOUT_FILENO] = isatty(STDOUT_FILENO);
     sink->terminal[STDERR_FILENO] = isatty(STDERR_FILENO);
     struct stat status;
@@ -121,6 +125,7 @@ static void on_closed(uv_handle_t *handle)
 {
     struct sink *sink = handle->data;
     sem_destroy(&sink->work);
+    pthread_mutex_destroy(&sink->closing);
     string_fini(&sink->filling.bytes);
     string_fini(&sink->writing.bytes);
     free(sink);
@@ -128,13 +133,14 @@ static void on_closed(uv_handle_t *handle)
 
 void sink_close(struct sink *sink)
 {
-    if (sink->started) {
-        if (sink->busy)
-            pthread_cancel(sink->thread);
+    pthread_mutex_lock(&sink->closing);
+    sink->abandoned = sink->busy;
+    pthread_mutex_unlock(&sink->closing);
+    if (sink->started && !sink->abandoned) {
         sem_post(&sink->work);
         pthread_join(sink->thread, NULL);
     }
-    uv_close((uv_handle_t *)&sink->written, on_closed);
+    uv_close((uv_handle_t *)&sink->written, sink->abandoned ? NULL : on_closed);
 }
 
 bool sink_is_terminal(const struct sink *sink, int fd)
@@ -180,7 +186,9 @@ void sink_flush(struct sink *sink)
 {
     if (sink->filling.bytes.size == 0 || sink->busy || sink->failure)
         return;
-    if (!sink->started && (sink->failure = start_thread(sink)))
+    if (!sink->started)
+        sink->failure = start_thread(sink);
+    if (!sink->started)
         return;
     struct string spare = sink->writing.bytes;
     string_clear(&spare);

@@ -12,7 +12,7 @@ struct sink;
 /* Stops the loop whenever the thread has finished a write. */
 struct sink *sink_open(uv_loop_t *loop);
 
-/* What is not written by now is lost. It is freed as the loop runs. */
+/* For the end of the process: what is not written by now is lost. It is freed as the loop runs. */
 void sink_close(struct sink *sink);
 
 bool sink_is_terminal(const struct sink *sink, int fd);
