@@ -1,5 +1,9 @@
 #include "cli/jobs/delivery.h"
 
+#define DOZE_US 5000
+#define DOZE_BACKLOG 256
+#define TRICKLE_BYTES (32 * KIB)
+
 struct round {
     struct delivery *delivery;
     struct session *session;
@@ -7,7 +11,7 @@ struct round {
     struct printer printer;
     bool bar;
     bool following; /* the last look at the running package found something */
-    uint64_t tick_ms;
+    uint64_t tick_ms, seen_bytes;
 };
 
 static bool is_wanted(const struct delivery *delivery, uint64_t index)
@@ -79,6 +83,20 @@ static void look_around(struct round *round)
         show_progress(round);
 }
 
+/* Waking for every few results would take a noticeable part of a core from very short commands. The
+ * workers have plenty meanwhile. */
+static void let_results_gather(struct round *round)
+{
+    const struct flow *flow = round->delivery->flow;
+    const uint64_t fresh_bytes = flow->arrived_bytes - round->seen_bytes;
+    round->seen_bytes = flow->arrived_bytes;
+    if (fresh_bytes == 0 || fresh_bytes > TRICKLE_BYTES ||
+        flow->written < flow->taken + DOZE_BACKLOG)
+        return;
+    sink_flush(round->session->sink);
+    usleep(DOZE_US);
+}
+
 static int go_round(struct round *round, inspan_error *error)
 {
     struct delivery *delivery = round->delivery;
@@ -89,6 +107,8 @@ static int go_round(struct round *round, inspan_error *error)
     look_around(round);
     const bool busy = (delivery->feeder && feeder_step(delivery->feeder)) || round->following ||
                       !list_empty(&flow->ready) || is_over(delivery);
+    if (!busy)
+        let_results_gather(round);
     return session_wait(round->session, busy ? 0 : round->tick_ms, error);
 }
 

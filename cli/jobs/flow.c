@@ -76,6 +76,7 @@ static void on_outcome(void *user, const struct outcome *outcome)
         fail(flow, &error);
         return;
     }
+    flow->arrived_bytes += weight_of(parcel);
     flow->arrived.failed += outcome->failure != NULL;
     flow->arrived.done += !outcome->failure && !outcome->skipped;
     if (!flow->sorts)
@@ -101,6 +102,7 @@ static void on_printed(void *user, const Wire__Printed *printed)
     struct flow *flow = user;
     inspan_error error;
     wake(flow);
+    flow->arrived_bytes += printed->text.len;
     if (!printed->chunk)
         pass_on_warning(flow->session, printed->text);
     else if (!flow->error.code &&

@@ -28,6 +28,7 @@ struct flow {
     uint64_t turn; /* the next index, unless it is unordered */
     uint64_t written, taken;
     struct tally arrived;
+    uint64_t arrived_bytes;
     struct parcel *early; /* by index */
     struct list ready;
     size_t ready_bytes;
