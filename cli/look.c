@@ -26,7 +26,7 @@ static void ask_all(struct events *events, struct candidate *candidates, size_t 
 {
     const uint64_t deadline_ms = now_ms() + QUERY_TIMEOUT_MS;
     for (size_t i = 0; i < count; i++)
-        query_open(&candidates[i].query, events, candidates[i].directory, "status");
+        query_open(&candidates[i].query, events, candidates[i].directory, "summary");
     for (size_t i = 0; i < count; i++)
         while (!candidates[i].query.done && now_ms() < deadline_ms)
             events_wait(events, deadline_ms);

@@ -122,7 +122,8 @@ static int mention_kept_jobs(struct session *session, void *user)
 static int show_cluster(const struct errand *errand)
 {
     int status;
-    json_t *answer = look(errand->where.directory, "status", errand->json, &status);
+    json_t *answer =
+        look(errand->where.directory, errand->json ? "status" : "summary", errand->json, &status);
     if (answer && errand->json)
         output_json(answer);
     else if (answer)
