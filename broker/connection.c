@@ -8,14 +8,37 @@
 #include "common/log.h"
 
 #include <stdlib.h>
+#include <sys/resource.h>
 
 /* A client that does not read its answers may not pile them up. */
 #define MOST_BACKLOG_FOR_QUERY (64 * MIB)
+
+/* So that a broker that is full can still be looked at and stopped. */
+#define SPARE_CONNECTIONS 8
 
 struct parked {
     struct list node;
     uint64_t id;
 };
+
+/* A client costs two descriptors. Half of all are kept for lanes, stores and shared memory. */
+static size_t most_clients(void)
+{
+    struct rlimit files = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return MIN(LIMIT_CONNECTIONS, files.rlim_cur / 4);
+}
+
+static inspan_error too_many_clients(void)
+{
+    inspan_error error;
+    error_set(&error, INSPAN_ELIMIT, "the broker has %zu clients, which is its limit%s",
+              most_clients(),
+              most_clients() < LIMIT_CONNECTIONS
+                  ? ": it is short of open files (start it with a higher ulimit -n)"
+                  : "");
+    return error;
+}
 
 static void connection_destroy(struct connection *connection)
 {
@@ -54,9 +77,8 @@ static bool on_hello(struct connection *connection, const Wire__Hello *hello)
                   "(protocol %u): use the same version for both",
                   hello->version, hello->protocol, INSPAN_VERSION, PROTOCOL_VERSION);
         say_bye(connection, &error);
-    } else if (broker->connection_count > LIMIT_CONNECTIONS) {
-        error_set(&error, INSPAN_ELIMIT, "the broker has %d clients, which is its limit",
-                  LIMIT_CONNECTIONS);
+    } else if (!hello->observer && broker->attached_count >= most_clients()) {
+        error = too_many_clients();
         say_bye(connection, &error);
     } else if (broker->phase >= BROKER_STOPPING && !hello->observer) {
         say_bye(connection, &(inspan_error){INSPAN_ENOCLUSTER, "it is stopping"});
@@ -194,6 +216,15 @@ void connection_accept(void *user, struct channel channel)
     inspan_error error;
     if (link_open(broker->hub, channel, &link, &error) != 0) {
         log_warning("cannot take a client: %s", error.message);
+        return;
+    }
+    if (broker->connection_count >= most_clients() + SPARE_CONNECTIONS) {
+        error = too_many_clients();
+        link_ignore(link);
+        link_send(link,
+                  FRAME(BYE, bye, MESSAGE(Bye, bye, .code = error.code, .message = error.message)));
+        link_flush(link);
+        link_close(link);
         return;
     }
     struct connection *connection = must_alloc(1, sizeof *connection);

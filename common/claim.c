@@ -36,6 +36,7 @@
 struct claim {
     char path[PATH_MAX];
     char record[RECORD_BYTES];
+    bool displaced;
 };
 
 /* One look at all claims of a directory. */
@@ -48,7 +49,7 @@ struct survey {
 
     uint64_t highest;
     unsigned gone;
-    bool live;
+    bool live, revoked;
     struct owner owner; /* of a live claim */
 };
 
@@ -102,6 +103,7 @@ static int judge(struct survey *survey, const char *path, int fd)
     }
     if (strncmp(record, LOST, MARK_BYTES) == 0)
         return 0;
+    survey->revoked = survey->revoke;
     if (survey->revoke)
         return pwrite(fd, LOST, MARK_BYTES, 0) < 0 ? -1 : fsync(fd);
     survey->live = true;
@@ -173,6 +175,7 @@ static int confirm(const struct claim *claim, const struct survey *seen, inspan_
 static int try_to_take(struct claim *claim, struct survey seen, inspan_error *error)
 {
     int code = look(&seen, error);
+    claim->displaced |= seen.revoked;
     if (code)
         return code;
     if (seen.live)
@@ -222,6 +225,11 @@ bool claim_held(const struct claim *claim)
     if (smallfile_read(claim->path, record, sizeof record) < 0)
         return !vanished(); /* want of descriptors, say, is no sign of a take-over */
     return strcmp(record, claim->record) == 0;
+}
+
+bool claim_displaced(const struct claim *claim)
+{
+    return claim->displaced;
 }
 
 bool claim_is_live(const char *directory, const char *what)

@@ -20,6 +20,9 @@ int claim_take(const char *directory, const char *what, bool take_over, struct c
 /* False once somebody has taken it over. */
 bool claim_held(const struct claim *claim);
 
+/* Whether it was taken from an owner that may yet be alive. */
+bool claim_displaced(const struct claim *claim);
+
 /* Whether there is a claim whose owner is not provably gone. */
 bool claim_is_live(const char *directory, const char *what);
 

@@ -101,3 +101,13 @@ void spawn_raise_file_limit(void)
         setrlimit(RLIMIT_NOFILE, &limit);
     }
 }
+
+void spawn_fill_standard_fds(void)
+{
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+}

@@ -22,5 +22,9 @@ int spawn_child(const struct spawn *spawn, pid_t *pid, inspan_error *error);
 /* Describes a wait status, as in "was killed by signal 11 (Segmentation fault)". Returns `out`. */
 char *spawn_describe_status(char *out, size_t size, int status);
 
+/* Opens /dev/null as those of descriptors 0 to 2 that are closed. libuv aborts if it gets one of
+ * them, and what the program prints would go into a socket. */
+void spawn_fill_standard_fds(void);
+
 /* Raises this process's soft limit on open files to the hard one. */
 void spawn_raise_file_limit(void);

@@ -267,6 +267,7 @@ int main(int argc, char **argv)
     options_parse(&rank.options, argc, argv);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    spawn_fill_standard_fds();
     spawn_raise_file_limit();
     if (rank.options.offline)
         return serve_offline(&rank.options);

@@ -5,6 +5,7 @@
 #include "libclient/client.h"
 
 #include "common/error.h"
+#include "common/spawn.h"
 #include "libclient/direct.h"
 #include "libclient/program.h"
 #include "transport/directory.h"
@@ -207,6 +208,7 @@ void client_need_broker(inspan_client *client)
 int inspan_connect_sized(size_t size, uv_loop_t *loop, const inspan_client_options *options,
                          inspan_client **connected, inspan_error *error)
 {
+    spawn_fill_standard_fds();
     inspan_client *client = calloc(1, sizeof *client);
     if (!client)
         return error_no_memory(error);

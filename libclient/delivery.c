@@ -82,7 +82,8 @@ int stream_deliver_direct(inspan_stream *stream, const struct range *range, uint
                           inspan_error *error)
 {
     const struct batch *batch = &range->batch;
-    struct range *packages = ranges_find(&stream->answered, batch->first);
+    struct range *packages =
+        ranges_find_by(&stream->into_answered, &stream->answered, batch->first);
     Wire__Failure *failure = NULL;
     *count = batch->count;
     if (!(packages = range_cut(packages, batch->first, batch->count)) ||
@@ -107,7 +108,7 @@ int stream_deliver_direct(inspan_stream *stream, const struct range *range, uint
     stream->answered_bytes += batch_weight(&delivered);
     batch_release(&delivered);
     if (packages->batch.count > 0)
-        ranges_insert(&stream->answered, packages);
+        ranges_insert_by(&stream->into_answered, &stream->answered, packages);
     else
         range_destroy(packages);
     return 0;
@@ -121,7 +122,7 @@ void stream_processed(inspan_stream *stream, struct range *outcome, uint32_t cou
         batch_weight(&processed) + (outcome->kind == OUTCOME_FAILURE ? FAILURE_WEIGHT : 0);
     batch_release(&processed);
     if (outcome->batch.count > 0)
-        ranges_insert(&stream->outcomes, outcome);
+        ranges_insert_by(&stream->into_outcomes, &stream->outcomes, outcome);
     else
         range_destroy(outcome);
 }

@@ -9,6 +9,9 @@
 const inspan_program *program_served(void);
 void program_note(const inspan_program *program);
 
+/* The sum of the build ids of the user's own shared libraries, as they were loaded by then. */
+uint64_t program_libraries(void);
+
 /* Of the code that this process is running, whatever has become of its file. */
 int program_digest(uint8_t digest[DIGEST_BYTES], inspan_error *error);
 

@@ -1,6 +1,7 @@
 /* inspan_run: drives a stream on a loop of its own, from the calling thread. That thread holds the
  * deputy's lock except while it is in the user's callbacks. */
 #include "common/error.h"
+#include "common/spawn.h"
 #include "libclient/deputy.h"
 #include "libclient/program.h"
 #include "libclient/progress.h"
@@ -179,6 +180,7 @@ int inspan_run_sized(size_t job_size, const inspan_job *given, inspan_error *err
         return error_set(error, INSPAN_EINVAL, "the job has no `build`");
     struct run run = {
         .deputy = {PTHREAD_MUTEX_INITIALIZER, .loop = &run.loop, .on_duty = on_duty, .user = &run}};
+    spawn_fill_standard_fds();
     if (uv_loop_init(&run.loop) != 0)
         return error_system(error, "cannot make an event loop");
     run.loop.data = &run;

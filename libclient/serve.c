@@ -189,7 +189,7 @@ static void greet(struct executor *executor)
     link_send(executor->link,
               FRAME(HELLO, hello,
                     MESSAGE(Hello, hello, .protocol = PROTOCOL_VERSION, .version = INSPAN_VERSION,
-                            .program_digest = {size, digest})));
+                            .program_digest = {size, digest}, .libraries = program_libraries())));
 }
 
 static bool on_frame(void *user, const struct incoming *incoming)

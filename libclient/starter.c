@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 struct starter {
@@ -59,8 +60,11 @@ static void finish(struct starter *starter)
         starter->said[--starter->said_size] = '\0';
     char how[80];
     inspan_error error;
+    const int exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
     error_set(&error,
-              WIFEXITED(status) && WEXITSTATUS(status) == 2 ? INSPAN_EINVAL : INSPAN_ENOCLUSTER,
+              exit_status == 2             ? INSPAN_EINVAL
+              : exit_status == EX_TEMPFAIL ? INSPAN_ESTOPPED
+                                           : INSPAN_ENOCLUSTER,
               "cannot start a cluster: %s%s", starter->said_size ? "" : "inspan up ",
               starter->said_size ? starter->said : spawn_describe_status(how, sizeof how, status));
     if (starter->callback)

@@ -200,12 +200,12 @@ void stream_cancel(inspan_stream *stream, const inspan_error *cause)
 static bool release(inspan_stream *stream, uint64_t first, uint64_t end)
 {
     while (first < end) {
-        struct range *range = ranges_find(&stream->unanswered, first);
+        struct range *range = ranges_find_by(&stream->into_unanswered, &stream->unanswered, first);
         if (!range || !(range = range_cut(range, first, end - first)))
             return false;
         first = batch_end(&range->batch);
         if (stream->direct.on_outcome && !stream->spec->detached) {
-            ranges_insert(&stream->answered, range);
+            ranges_insert_by(&stream->into_answered, &stream->answered, range);
         } else {
             stream->answered_bytes += batch_weight(&range->batch);
             range_destroy(range);
@@ -224,7 +224,7 @@ static bool add_outcome(inspan_stream *stream, struct batch batch, enum outcome_
         return false;
     }
     outcome->kind = kind;
-    ranges_insert(&stream->outcomes, outcome);
+    ranges_insert_by(&stream->into_outcomes, &stream->outcomes, outcome);
     return true;
 }
 

@@ -41,9 +41,10 @@ struct inspan_stream {
     struct list outcomes;
     struct list printed;  /* each is one encoded message */
     struct list answered; /* for a direct stream: the packages of the outcomes */
-    uint64_t sent;        /* the index after the last that was sent, or for a reader received */
-    uint64_t carried;     /* for the packages that are not yet sent: as in the message */
-    struct room room;     /* what inspan_write has left of it */
+    struct signposts into_unanswered, into_outcomes, into_answered;
+    uint64_t sent;    /* the index after the last that was sent, or for a reader received */
+    uint64_t carried; /* for the packages that are not yet sent: as in the message */
+    struct room room; /* what inspan_write has left of it */
     uint64_t window_packages, window_bytes;
     uint64_t written_bytes; /* weights; only the writer touches this one */
     uint64_t answered_bytes, unreported_bytes;

@@ -31,6 +31,11 @@ int inspan_fail_device(inspan_task *task, const char *format, ...)
     return code;
 }
 
+int inspan_fail_text(inspan_task *task, bool of_device, const char *text)
+{
+    return of_device ? inspan_fail_device(task, "%s", text) : inspan_fail(task, "%s", text);
+}
+
 uint64_t inspan_task_index(const inspan_task *task)
 {
     return task->index;

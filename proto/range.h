@@ -11,9 +11,16 @@ struct history {
     uint16_t deaths;   /* workers that were lost with them */
 };
 
+/* Shortcuts into one list that may be long and is searched anywhere: a tree of some of its ranges.
+ * Zeroed, it is empty. Ranges must leave that list through the functions below. */
+struct signposts {
+    void *root;
+};
+
 struct range {
     struct list node;
     struct batch batch;
+    struct signposts *signposts; /* if it is one */
     struct history history;
     unsigned kind; /* on a client: what sort of outcome it is */
     union {
@@ -38,6 +45,10 @@ void ranges_insert(struct list *list, struct range *range);
 
 /* The range that holds `index`, or NULL. */
 struct range *ranges_find(const struct list *list, uint64_t index);
+
+/* The same two, in logarithmic time. */
+void ranges_insert_by(struct signposts *signposts, struct list *list, struct range *range);
+struct range *ranges_find_by(struct signposts *signposts, const struct list *list, uint64_t index);
 
 /* Removes and returns the items of `range` from `index` on, but at most `count`. NULL if memory has
  * run out. */

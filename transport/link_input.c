@@ -44,9 +44,11 @@ static int borrow(struct link *link, const Wire__Attachment *attachment, struct 
     errno = 0;
     if (link->orphaned || (*slice = loans_borrow(link->loans, attachment)).blob)
         return 0;
-    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
-        return error_system(error, "cannot map the peer's shared memory");
+    const int number = errno;
     link->orphaned = loans_peer_has_gone(link->loans, attachment);
+    errno = number;
+    if (!link->orphaned && number != 0)
+        return error_system(error, "cannot map the peer's shared memory");
     return link->orphaned
                ? 0
                : error_set(error, INSPAN_EPROTOCOL, "the peer named memory that it does not have");
@@ -85,7 +87,7 @@ static bool handle_loans(struct link *link, const Wire__Frame *frame)
             return false;
     if (frame->offer && link->local && loans_accept_offer(link->loans, frame->offer))
         link_send(link, MESSAGE(Frame, frame, .offer_accepted = true));
-    if (frame->offer_accepted && link->local)
+    if (frame->offer_accepted && loans_can_watch_peer(link->loans))
         link->lending = true;
     return true;
 }

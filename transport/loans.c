@@ -29,7 +29,7 @@ static void loans_release(struct loans *loans)
 static void on_sweep(struct chore *chore)
 {
     struct loans *loans = CONTAINER_OF(chore, struct loans, on_sweep);
-    if (loans->lent_count && !loans->hub->closing && memory_reachable(&loans->peer)) {
+    if (loans->lent_count && !loans->hub->closing && !memory_is_gone(&loans->peer)) {
         hub_defer_to_sweep(loans->hub, chore);
         return;
     }
@@ -56,10 +56,14 @@ void loans_close(struct loans *loans)
 
 bool loans_accept_offer(struct loans *loans, const Wire__Memory *offer)
 {
-    if (!memory_reachable(offer))
-        return false;
-    loans->peer = (Wire__Memory){.pid = offer->pid, .fd = offer->fd, .inode = offer->inode};
-    return true;
+    if (!memory_is_gone(offer))
+        loans->peer = (Wire__Memory){.pid = offer->pid, .fd = offer->fd, .inode = offer->inode};
+    return memory_reachable(offer);
+}
+
+bool loans_can_watch_peer(const struct loans *loans)
+{
+    return loans->peer.pid != 0;
 }
 
 bool loans_lend(struct loans *loans, const struct slice *slice, uint64_t *loan)
@@ -125,7 +129,7 @@ struct slice loans_borrow(struct loans *loans, const Wire__Attachment *attachmen
 bool loans_peer_has_gone(const struct loans *loans, const Wire__Attachment *attachment)
 {
     return loans->peer.pid && attachment->memory->pid == loans->peer.pid &&
-           !memory_reachable(attachment->memory);
+           memory_is_gone(attachment->memory);
 }
 
 void loans_repay(struct loans *loans, Wire__Frame *frame)

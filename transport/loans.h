@@ -18,6 +18,9 @@ void loans_close(struct loans *loans);
 /* Whether the peer's memory can be borrowed. */
 bool loans_accept_offer(struct loans *loans, const Wire__Memory *offer);
 
+/* Nothing may be lent to a peer whose end this process could not see. */
+bool loans_can_watch_peer(const struct loans *loans);
+
 /* False if memory has run out. */
 bool loans_lend(struct loans *loans, const struct slice *slice, uint64_t *loan);
 

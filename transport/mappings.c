@@ -2,6 +2,9 @@
  * cannot be reused while it is open here. */
 #include "transport/memory.h"
 
+#include "common/smallfile.h"
+
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,15 +62,42 @@ struct mappings *mappings_create(void)
     return mappings;
 }
 
+#define FD_PATH_BYTES 48
+
+static char *path_of(char path[FD_PATH_BYTES], const Wire__Memory *memory)
+{
+    snprintf(path, FD_PATH_BYTES, "/proc/%u/fd/%u", memory->pid, memory->fd);
+    return path;
+}
+
+/* A process's descriptors are closed to others once it has lost its memory, and also if it has made
+ * itself undumpable. */
+static bool is_dying(uint32_t pid)
+{
+    char path[FD_PATH_BYTES], sizes[128] = "";
+    snprintf(path, sizeof path, "/proc/%u/statm", pid);
+    return smallfile_read(path, sizes, sizeof sizes) < 0 ? errno == ENOENT || errno == ESRCH
+                                                         : sizes[0] == '0';
+}
+
+/* In doubt it is not gone, as when there is no descriptor to be had. */
+bool memory_is_gone(const Wire__Memory *memory)
+{
+    char path[FD_PATH_BYTES];
+    struct stat status;
+    if (stat(path_of(path, memory), &status) != 0)
+        return errno == ENOENT || errno == ESRCH || (errno == EACCES && is_dying(memory->pid));
+    return !S_ISREG(status.st_mode) || status.st_ino != memory->inode;
+}
+
 /* Without the seal, its owner could shrink the file and so crash whoever reads it. */
 static int open_memfd(const Wire__Memory *memory)
 {
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%u/fd/%u", memory->pid, memory->fd);
+    char path[FD_PATH_BYTES];
     struct stat status;
-    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_ino != memory->inode)
+    if (memory_is_gone(memory))
         return -1;
-    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const int fd = open(path_of(path, memory), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return -1;
     const int seals = fcntl(fd, F_GET_SEALS);

@@ -49,6 +49,9 @@ struct mappings *mappings_create(void);
 /* Whether that process still has that memfd open, and this one may open it. */
 bool memory_reachable(const Wire__Memory *memory);
 
+/* Whether that process has closed that memfd, or ended, or is not in this one's /proc. */
+bool memory_is_gone(const Wire__Memory *memory);
+
 /* Maps `size` bytes, after checking that they lie within the memfd. `blob` is NULL if that fails.
  * `on_release`, unless NULL, is called when the last reference goes. */
 struct slice mappings_map(struct mappings *mappings, const Wire__Memory *memory, size_t size,

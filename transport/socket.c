@@ -17,6 +17,7 @@ struct socket_link {
     struct channel channel;
     uv_poll_t poll;
     uv_timer_t parting;
+    pid_t opener;
     int events;
     bool write_failed;
 };
@@ -120,6 +121,8 @@ static void hang_up(struct socket_link *socket)
     if (uv_is_closing((uv_handle_t *)&socket->poll))
         return;
     uv_close((uv_handle_t *)&socket->poll, on_closed);
+    if (socket->opener == getpid()) /* a forked child may hold a copy */
+        shutdown(socket->channel.fd, SHUT_RDWR);
     channel_close(&socket->channel);
 }
 
@@ -162,6 +165,7 @@ int link_open(struct hub *hub, struct channel channel, struct link **link, inspa
         return error_no_memory(error);
     }
     socket->channel = channel;
+    socket->opener = getpid();
     socket->poll.data = socket;
     watch(socket, UV_READABLE);
     *link = &socket->link;

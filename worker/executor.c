@@ -27,6 +27,7 @@ struct executors {
     uv_signal_t child_ended;
     struct list all, idle;
     unsigned idle_count, most_idle;
+    struct known_file known;
     bool purging; /* orphans are killed, until there is none */
     void (*on_closed)(void *user);
     void *user;
@@ -46,6 +47,7 @@ struct executor {
     uint64_t checked_ns;
     bool commands, check_digest, ready, doomed;
     uint8_t digest[DIGEST_BYTES];
+    uint64_t libraries;
 
     const struct executor_handler *handler; /* NULL unless it is taken */
     void *user;
@@ -92,9 +94,9 @@ static void on_hello(struct executor *executor, const Wire__Hello *hello)
         fault = "the program's libinspan is of another version than the cluster";
     else if (executor->check_digest &&
              (hello->program_digest.len != DIGEST_BYTES ||
+              (executor->libraries && hello->libraries != executor->libraries) ||
               memcmp(hello->program_digest.data, executor->digest, DIGEST_BYTES) != 0))
-        fault = "the program differs from the one that submitted the job: it was rebuilt, or this "
-                "node has another copy";
+        fault = PROGRAM_DIFFERS;
     executor->ready = !fault;
     if (fault)
         executor_kill(executor, false);
@@ -277,7 +279,9 @@ static int start(struct executors *pool, const Wire__Job *spec, char *const *env
     static const struct link_handler handler = {on_frame, on_link_closed};
     struct executor *executor = must_alloc(1, sizeof *executor);
     executor->pool = pool;
-    const int code = launch(executor, spec, environment, error);
+    int code = identity_check_file(spec, &pool->known, error);
+    if (code == 0)
+        code = launch(executor, spec, environment, error);
     if (code != 0) {
         link_close(executor->link);
         if (executor->claims)
@@ -286,6 +290,7 @@ static int start(struct executors *pool, const Wire__Job *spec, char *const *env
         return code;
     }
     executor->commands = spec->commands;
+    executor->libraries = spec->libraries;
     executor->check_digest = spec->check_digest && spec->program_digest.len == DIGEST_BYTES;
     if (executor->check_digest)
         memcpy(executor->digest, spec->program_digest.data, DIGEST_BYTES);

@@ -12,6 +12,7 @@
 
 #define SETUP_GRACE_NS (2 * SECOND_NS) /* for a lane that is no longer wanted */
 #define TEARDOWN_NS (60 * SECOND_NS)
+#define GREETING_NS (20 * SECOND_NS) /* then the user hears that a lane is slow to start */
 #define MOST_RESTARTS 8
 
 static void send_plain(struct lane *lane, Wire__Frame *frame)
@@ -178,6 +179,21 @@ static struct run *working_on(struct lane *lane, uint64_t *index)
     return NULL;
 }
 
+/* A program may do much before it serves, so this is no fault. */
+static void mention_if_slow(struct lane *lane, uint64_t now_ns)
+{
+    static const char text[] =
+        "inspan: a worker started the program 20 s ago, and it has not called inspan_serve yet\n";
+    struct guest *guest = lane->stake->guest;
+    if (lane->state != LANE_GREETING || guest->slow_start_mentioned)
+        return;
+    guest->slow_start_mentioned = now_ns >= lane->started_ns + GREETING_NS;
+    if (guest->slow_start_mentioned)
+        guest_print(guest, (const uint8_t *)text, strlen(text));
+    else
+        worker_tick_by(guest->worker, lane->started_ns + GREETING_NS);
+}
+
 /* The executor reads no clock: a package that is seen at two looks ran for all the time between. */
 void lane_tick(struct lane *lane, uint64_t now_ns)
 {
@@ -189,19 +205,25 @@ void lane_tick(struct lane *lane, uint64_t now_ns)
     }
     if (lane->deadline_ns)
         worker_tick_by(lane->stake->worker, lane->deadline_ns);
+    mention_if_slow(lane, now_ns);
     if (lane->run_count == 0 || !timeout_ns(lane))
         return;
+    const struct guest *guest = lane->stake->guest;
     uint64_t index;
     if (!working_on(lane, &index)) {
         lane->watched_since_ns = 0;
     } else if (!lane->watched_since_ns || index != lane->watched_index) {
         lane->watched_index = index;
         lane->watched_since_ns = now_ns;
+    } else if (!guest_may_print(guest) && guest->credited_ns < lane->looked_ns) {
+        /* It may be waiting to print, for a client that does not read. */
+        lane->watched_since_ns += now_ns - lane->looked_ns;
     } else if (now_ns - lane->watched_since_ns >= timeout_ns(lane)) {
         lane->timed_out = true;
         lane_take_back(lane, false);
         kill_lane(lane, true);
     }
+    lane->looked_ns = now_ns;
     watch_again(lane, now_ns);
 }
 
@@ -447,4 +469,6 @@ void lane_proceed(struct lane *lane)
     lane->state = LANE_GREETING;
     if (executor_is_ready(lane->executor))
         on_ready(lane, NULL);
+    else
+        worker_tick_by(guest->worker, lane->started_ns + GREETING_NS);
 }

@@ -42,7 +42,9 @@ struct guest {
     Wire__Job *spec;
     struct slice small_shared; /* the shared data, if it came with the job */
     struct list copies;
-    uint64_t printed_bytes;         /* that the broker has not given credit for */
+    uint64_t printed_bytes; /* that the broker has not given credit for */
+    uint64_t credited_ns;   /* when it last gave some */
+    bool slow_start_mentioned;
     uint64_t avoid[LIMIT_VARIANTS]; /* devices that did not work for it */
 };
 
@@ -101,7 +103,7 @@ struct lane {
     unsigned run_count, next_slot;
     uint64_t started_ns;
     uint64_t deadline_ns; /* it is not wanted, and is killed if it has not ended by then */
-    uint64_t watched_index, watched_since_ns;
+    uint64_t watched_index, watched_since_ns, looked_ns;
     bool timed_out;
     unsigned owed_credits; /* for chunks of output */
 };

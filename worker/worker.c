@@ -110,8 +110,10 @@ static void on_hello(struct worker_rank *worker, const Wire__Hello *hello)
 static void on_print_credit(struct worker_rank *worker, const Wire__PrintCredit *credit)
 {
     struct guest *guest = guest_find(worker, credit->job);
-    if (guest)
-        guest->printed_bytes -= MIN(guest->printed_bytes, credit->bytes);
+    if (!guest)
+        return;
+    guest->printed_bytes -= MIN(guest->printed_bytes, credit->bytes);
+    guest->credited_ns = clock_now_ns();
     worker_update_stakes(worker);
 }
 

@@ -173,6 +173,7 @@ static void apply_changes(Wire__Job *spec, const Wire__Job *changes)
 static int renew_spec(struct kept *kept, const Wire__Job *changes, inspan_error *error)
 {
     Wire__Job spec = *kept->spec;
+    spec.libraries = 0; /* they may have been mended too, and only the program can tell */
     if (changes)
         apply_changes(&spec, changes);
     if (!order_spec_valid(&spec, &kept->shared))

@@ -322,8 +322,9 @@ void runner_stop(struct kept *kept, int code, const char *message)
     } else if (kept->record.state == WIRE__RECORD__STATE__RUNNING ||
                kept->record.state == WIRE__RECORD__STATE__HELD) {
         error_set(&kept->why, code, "%s", message);
+        if (kept->run != RUN_OVER)
+            kept_changed(kept);
         kept->run = RUN_OVER;
-        kept_changed(kept);
     }
 }
 

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <uv.h>
 
 #define FILE_LOG FILE_DATABASE LOG_SUFFIX
 #define CACHED_BYTES ((off_t)(64 * MIB))
@@ -156,6 +157,33 @@ static int sync_file(const struct folder *folder, const char *name, int flags, i
     const int code = fd < 0 || fsync(fd) != 0 ? folder_failed(folder, "write", errno, error) : 0;
     if (fd >= 0)
         close(fd);
+    return code;
+}
+
+static int renew_file(const struct folder *folder, const char *name, inspan_error *error)
+{
+    char from[FOLDER_PATH_BYTES], to[FOLDER_PATH_BYTES];
+    folder_path(folder, name, from);
+    folder_path(folder, FILE_DRAFT, to);
+    uv_fs_t request;
+    const int failure = uv_fs_copyfile(NULL, &request, from, to, UV_FS_COPYFILE_FICLONE, NULL);
+    uv_fs_req_cleanup(&request);
+    if (failure)
+        return failure == UV_ENOENT ? 0 : folder_failed(folder, "copy", -failure, error);
+    const int code = sync_file(folder, FILE_DRAFT, 0, error);
+    if (code == 0 && renameat(folder->fd, FILE_DRAFT, folder->fd, name) != 0)
+        return folder_failed(folder, "copy", errno, error);
+    return code;
+}
+
+/* The mark goes first, so that it never claims more than the copies hold. */
+int folder_renew_files(const struct folder *folder, inspan_error *error)
+{
+    static const char *const names[] = {FILE_MARK, FILE_LOG, FILE_DATABASE};
+    int code = 0;
+    for (size_t i = 0; i < COUNT_OF(names) && code == 0; i++)
+        code = renew_file(folder, names[i], error);
+    sync_directory(folder, ".");
     return code;
 }
 

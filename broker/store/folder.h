@@ -54,3 +54,7 @@ void folder_remove_files(const struct folder *folder);
 int folder_damaged(const struct folder *folder, const char *why, inspan_error *error);
 int folder_too_new(const struct folder *folder, int64_t version, inspan_error *error);
 int folder_failed(const struct folder *folder, const char *action, int number, inspan_error *error);
+
+/* Replaces each file with a copy, so that what a displaced owner still writes goes to files that
+ * nobody reads. */
+int folder_renew_files(const struct folder *folder, inspan_error *error);

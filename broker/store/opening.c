@@ -117,8 +117,12 @@ void database_open(struct database *db, const struct store_options *options)
     *db = (struct database){.scratch = must(malloc(FORMAT_PART_BYTES))};
     if (folder_open(&db->folder, options, &db->error) != 0)
         return;
-    if (options->take_over) /* an owner that is in fact running needs time to notice */
-        uv_sleep(3 * VFS_FENCE_NS / MS_NS);
+    if (claim_displaced(db->folder.claim)) {
+        uv_sleep(3 * VFS_FENCE_NS /
+                 MS_NS); /* an owner that is in fact running needs time to notice */
+        if (folder_renew_files(&db->folder, &db->error) != 0)
+            return;
+    }
     database_check(db, vfs_init(&db->vfs, db->folder.claim));
     if (!database_failed(db) && folder_check(&db->folder, &db->error) == INSPAN_ENOTFOUND &&
         options->create) {

@@ -84,6 +84,9 @@ INSPAN_API int inspan_fail(inspan_task *task, const char *format, ...)
 INSPAN_API int inspan_fail_device(inspan_task *task, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Either of those, for languages that cannot call a variadic function. */
+INSPAN_API int inspan_fail_text(inspan_task *task, bool of_device, const char *text);
+
 INSPAN_API uint64_t inspan_task_index(const inspan_task *task);
 /* 0 the first time, 1 on the first retry, and so on. */
 INSPAN_API unsigned inspan_task_attempt(const inspan_task *task);

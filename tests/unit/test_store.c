@@ -200,6 +200,24 @@ static void an_owner_keeps_others_out_until_it_is_taken_over(void **state)
     assert_int_equal(read_back(1, (struct span){0, 10}, 8), 0);
 }
 
+static void a_displaced_owners_late_write_does_no_harm(void **state)
+{
+    create_store(0);
+    assert_int_equal(put(1, 0, 10, 8), 0);
+    struct store *first = store;
+    const int late[] = {open(path_of(FILE_DATABASE), O_WRONLY), open(path_of(FILE_LOG), O_WRONLY)};
+    assert_int_equal(open_with((struct store_options){.take_over = true}), 0);
+    for (size_t i = 0; i < COUNT_OF(late); i++) {
+        assert_int_equal(pwrite(late[i], "late", 4, 100), 4);
+        close(late[i]);
+    }
+    reopen();
+    assert_int_equal(read_back(1, (struct span){0, 10}, 8), 0);
+    close_store();
+    store = first;
+    close_store();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -213,6 +231,7 @@ int main(void)
         STORE_TEST(forgetting_gives_space_back_and_lets_others_through),
         STORE_TEST(opening_and_spans_read_no_items),
         STORE_TEST(a_reader_cannot_write),
+        STORE_TEST(a_displaced_owners_late_write_does_no_harm),
         STORE_TEST(an_owner_keeps_others_out_until_it_is_taken_over),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
