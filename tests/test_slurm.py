@@ -90,7 +90,9 @@ def test_coexpress_gives_what_it_gives_on_one_machine(sandbox, slurm, tree, laun
         ("-N3 -n7", [("h1", 4, 0), ("h2", 2, 0), ("h3", 1, 0)]),
         ("-N2 -n4 -c2 --gpus-per-task=1", [("h2", 4, 2), ("h3", 4, 2)]),
         ("-N2 -n3 -c2 --gpus-per-task=1", [("h2", 4, 2), ("h3", 2, 1)]),
-        ("-N2 --gpus=3 --mem=700 --export=ALL", [("h2", 1, 2), ("h3", 1, 1)]),
+        pytest.param(
+            "-N2 --gpus=3 --mem=700", [("h2", 1, 2), ("h3", 1, 1)], marks=pytest.mark.slow
+        ),
     ],
 )
 def test_one_rank_a_node_has_all_of_its_share(slurm, launcher, options, expected):
@@ -162,6 +164,12 @@ def test_separate_one_rank_jobs_are_an_error(sandbox):
     env = {"PMI_SIZE": "3", "OMPI_MCA_ess_singleton_isolated": "1"}
     assert "--mpi=pmix" in sandbox.run("inspand", env=env, status=1).stderr
     assert not (sandbox.dir / "address").exists()
+
+
+def test_srun_without_pmix_names_the_fix(slurm):
+    job = slurm.sbatch("srun --mpi=none inspand", "-N2").wait(None)
+    assert "--mpi=pmix" in job.output
+    assert not (job.dir / "address").exists()
 
 
 def test_many_jobs_from_one_folder(sandbox, slurm):

@@ -3,6 +3,7 @@
 
 #include "common/alloc.h"
 #include "common/error.h"
+#include "common/log.h"
 #include "common/util.h"
 
 #include <signal.h>
@@ -33,9 +34,14 @@ static void configure_open_mpi(void)
 {
     /* Yielding in an empty probe hands the core to an executor for a whole time slice. */
     setenv("OMPI_MCA_mpi_yield_when_idle", "0", 1);
-    if (getenv("PMIX_RANK") || getenv("PMI_RANK") || getenv("OMPI_COMM_WORLD_RANK") ||
-        getenv("SLURM_STEP_ID"))
+    if (getenv("PMIX_RANK") || getenv("PMI_RANK") || getenv("OMPI_COMM_WORLD_RANK"))
         return;
+    /* Slurm's oldest interface shows no sign of itself, so this may yet work. If it does not, Open
+     * MPI 4 advises building everything anew. */
+    if (getenv("SLURM_STEP_ID")) {
+        log_warning("this step has no PMIx; if MPI does not start, give srun --mpi=pmix");
+        return;
+    }
     /* A rank that no launcher started has no peers, and so needs no network. */
     setenv("OMPI_MCA_pml", "ob1", 1);
     setenv("OMPI_MCA_btl", "self", 1);
