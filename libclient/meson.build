@@ -50,14 +50,16 @@ to_prefix = ['..']
 foreach part : get_option('libdir').split('/')
   to_prefix += '..'
 endforeach
+package_facts = {
+  'to_prefix': '/'.join(to_prefix),
+  'libdir': get_option('libdir'),
+  'includedir': get_option('includedir'),
+  'version': meson.project_version(),
+}
 configure_file(
   input: 'inspan.pc.in',
   output: 'inspan.pc',
-  configuration: {
-    'to_prefix': '/'.join(to_prefix),
-    'libdir': get_option('libdir'),
-    'includedir': get_option('includedir'),
-    'version': meson.project_version(),
-  },
+  configuration: package_facts,
   install_dir: get_option('libdir') / 'pkgconfig',
 )
+subdir('cmake')
