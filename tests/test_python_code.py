@@ -166,8 +166,15 @@ def test_arrays_travel_whole_and_writable():
         for array, result in zip(arrays, pool.map(double, arrays), strict=True):
             assert numpy.array_equal(result, 2 * array) and result.dtype == array.dtype
             assert result.flags.writeable and result.flags.aligned
-        kept = [pool.submit(numpy.full, 2**17, n) for n in range(40)]
-        assert all((future.result() == n).all() for n, future in enumerate(kept))
+        kept = {}
+        for first in range(0, 300, 100):  # some outlive their neighbours, whose memory is reused
+            numbers = range(first, first + 100)
+            arrays = pool.map(lambda n: numpy.full(2**17 + n, n), numbers)
+            kept = {n: kept[n] for n in kept if n % 37 == 0} | dict(
+                zip(numbers, arrays, strict=True)
+            )
+            assert all((array == n).all() for n, array in kept.items())
+        assert pool.submit(numpy.ones, 3 << 20).result().all()
 
 
 @script

@@ -13,6 +13,7 @@ import pytest
 
 from support.python import Python, hold, raises, script, until
 from support.waiting import wait_until
+from test_scale import Pbs
 
 if TYPE_CHECKING:
     import inspan
@@ -208,3 +209,22 @@ def test_a_named_map_runs_its_failures_again():
         assert "not yet" in str(first[1])
         Path("mended").touch()
         assert list(pool.map(work, range(3), name="some")) == [(0, False), (1, True), (2, False)]
+
+
+def test_scale_brings_workers_from_the_batch_queue(sandbox):
+    def body():
+        scale = inspan.Scale(2, ["-l", "walltime=1:00:00"], ["--scheduler=pbs", "--poll=100ms"])
+        with inspan.Executor(scale=scale) as pool:
+            assert pool.cores == 0
+            assert pool.submit(abs, -1).result() == 1
+            assert sum(pool.map(abs, range(100))) == 4950
+        refused = inspan.Scale(1, options=["--scheduler=lsf"])
+        assert "lsf" in str(raises(inspan.ClusterError, inspan.Executor, scale=refused))
+
+    pbs = Pbs(sandbox)
+    process = Python(sandbox).spawn(body)
+    pbs.start(wait_until(lambda: pbs.jobs("Q"), "an allocation to be asked for")[0])
+    process.wait()
+    assert "walltime=1:00:00" in pbs.calls("qsub")[0]
+    sandbox.wait_until_empty()
+    assert not pbs.jobs("Q")

@@ -14,6 +14,7 @@ endif
 
 python.extension_module(
   '_native',
+  'native/block.c',
   'native/codec.c',
   'native/connection.c',
   'native/job.c',

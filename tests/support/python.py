@@ -72,7 +72,7 @@ def source_of(body: Body) -> str:
     wanted = [
         node
         for node in imports
-        if not (getattr(node, "module", None) or "").startswith("support")
+        if not (getattr(node, "module", None) or "").startswith(("support", "test_"))
         and any((name.asname or name.name.partition(".")[0]) in used for name in node.names)
     ]
     return "\n".join([*map(ast.unparse, wanted), PRELUDE, *map(ast.unparse, function.body), ""])

@@ -1,9 +1,9 @@
 #include "libclient/python/native/codec.h"
 
 #include "common/util.h"
+#include "libclient/python/native/block.h"
 
 #include <endian.h>
-#include <sys/mman.h>
 
 #define MOST_DEPTH 3
 #define WORD sizeof(uint64_t)
@@ -31,7 +31,7 @@ int codec_init(void)
     loads = pickle ? PyObject_GetAttrString(pickle, "loads") : NULL;
     loads_keywords = loads ? Py_BuildValue("(s)", "buffers") : NULL;
     Py_XDECREF(pickle);
-    return loads_keywords ? 0 : -1;
+    return loads_keywords ? PyType_Ready(&block_type) : -1;
 }
 
 PyObject *codec_catch(void)
@@ -243,7 +243,7 @@ static PyObject *read_buffer(struct reader *reader)
     if (reader->lender && size >= BORROW_BYTES)
         return PySequence_GetSlice(reader->lender, from - reader->start,
                                    reader->next - reader->start);
-    return PyByteArray_FromStringAndSize(from, (Py_ssize_t)size);
+    return block_copy(from, size);
 }
 
 static PyObject *read_pickle(struct reader *reader, const char *from, Py_ssize_t size)
