@@ -171,6 +171,10 @@ static void on_decide(struct chore *chore)
 static void on_beat(uv_timer_t *timer)
 {
     struct broker *broker = timer->data;
+    if (broker->claim && broker->phase < BROKER_STOPPING && !claim_held(broker->claim)) {
+        log_error("%s was removed, or taken over by another broker", broker->options.directory);
+        broker_stop(broker, false);
+    }
     members_beat(broker);
     annexes_beat(broker);
     connections_beat(broker);

@@ -133,6 +133,13 @@ uint64_t stream_floor(const inspan_stream *stream)
     return MIN(held, stream->sent);
 }
 
+void stream_send_consumed(const inspan_stream *stream, uint64_t bytes)
+{
+    link_send(stream->client->link, FRAME(CONSUMED, consumed,
+                                          MESSAGE(Consumed, consumed, .job = stream->handle,
+                                                  .bytes = bytes, .floor = stream_floor(stream))));
+}
+
 void stream_report(inspan_stream *stream)
 {
     struct link *link = client_link(stream->client);
@@ -140,10 +147,7 @@ void stream_report(inspan_stream *stream)
                          !list_empty(&stream->outcomes) || job_is_read(stream->spec);
     if (!link || stream->finished || stream->unreported_bytes == 0 || !awaited)
         return;
-    link_send(link,
-              FRAME(CONSUMED, consumed,
-                    MESSAGE(Consumed, consumed, .job = stream->handle,
-                            .bytes = stream->unreported_bytes, .floor = stream_floor(stream))));
+    stream_send_consumed(stream, stream->unreported_bytes);
     stream->unreported_bytes = 0;
 }
 

@@ -82,6 +82,8 @@ static void send_job(inspan_stream *stream)
     stream->spec->done = stream->done;
     stream->spec->failed = stream->failed;
     link_send_slice(link_of(stream), FRAME(JOB, job, stream->spec), &stream->shared);
+    if (stream->spec->reopened)
+        stream_send_consumed(stream, 0);
     stream->spec->reopened = true;
     LIST_EACH (struct range, range, &stream->unanswered, node)
         send_packages(stream, &range->batch, range->carried);

@@ -100,6 +100,9 @@ struct range *stream_next_printed(inspan_stream *stream);
 void stream_print(const inspan_stream *stream, const struct range *printed);
 void stream_printed(inspan_stream *stream, struct range *printed);
 
+/* Gives credit, and says which index the client waits for. */
+void stream_send_consumed(const inspan_stream *stream, uint64_t bytes);
+
 /* Tells the broker what has been processed, if it may be waiting for that. */
 void stream_report(inspan_stream *stream);
 

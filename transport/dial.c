@@ -1,5 +1,6 @@
 #include "transport/dial.h"
 
+#include "common/claim.h"
 #include "common/error.h"
 #include "proto/limits.h"
 #include "transport/endpoint.h"
@@ -55,11 +56,14 @@ static void note(struct dial *dial, int code, const char *reason)
         error_set(&dial->reason, code, "%s", reason);
 }
 
+/* A dead broker's port may have gone to another cluster, which has another key. */
 static void give_up(struct dial *dial)
 {
     inspan_error error;
     error_set(&error, dial->reason.code, "cannot reach the broker of %s (pid %d on %s): %s",
               dial->directory, dial->address.pid, dial->address.host, dial->reason.message);
+    if (error.code == INSPAN_EDENIED && !claim_is_live(dial->directory, "broker"))
+        error.code = INSPAN_ENOCLUSTER;
     fail(dial, &error);
 }
 

@@ -35,11 +35,9 @@ static int check_free(const struct sitting *sitting, const struct kept *kept, in
     return sameness_check(kept, sitting->spec, &sitting->shared, error);
 }
 
-/* A client that has only lost its link finds the job as it left it. */
 void admission_resume(struct sitting *sitting)
 {
     struct kept *kept = sitting->tenant.kept;
-    const bool fresh = !sitting->spec->reopened;
     inspan_error error;
     if (check_free(sitting, kept, &error) != 0) {
         sitting_end(sitting, &error);
@@ -48,6 +46,20 @@ void admission_resume(struct sitting *sitting)
     if (kept->writer)
         sitting_end(kept->writer, &(inspan_error){INSPAN_ECANCELLED, "the client came back"});
     kept->writer = sitting;
+    sitting->on_probation = true;
+    sitting->heard_ns = clock_now_ns();
+    if (sitting->spec->reopened)
+        admission_confirm(sitting);
+}
+
+/* A client that has only lost its link finds the job as it left it. */
+void admission_confirm(struct sitting *sitting)
+{
+    if (!sitting->on_probation)
+        return;
+    sitting->on_probation = false;
+    struct kept *kept = sitting->tenant.kept;
+    const bool fresh = !sitting->spec->reopened;
     kept->record.listed |= sitting->spec->detached || finder_lists_all(sitting->broker);
     if (fresh ? !has_work_left(kept, true)
               : kept->record.state != WIRE__RECORD__STATE__STOPPED &&
@@ -55,12 +67,14 @@ void admission_resume(struct sitting *sitting)
         return;
     const bool restart = fresh && !sameness_of_terms(kept->spec, sitting->spec);
     sitting->started_run = fresh && !kept_is_running(kept);
-    if (fresh)
+    if (fresh) {
         kept_set_spec(kept, sitting->spec);
+        kept->record.parent_edition = 0;
+    }
     if (!kept->awake && kept->record.state == WIRE__RECORD__STATE__RUNNING)
         finder_point_to(kept);
     runner_activate(kept, fresh, restart);
-    finder_wake_held(sitting->broker);
+    finder_wake_held(kept);
 }
 
 /* Calls for a draft once the old job is loaded, and afterwards only watches for its errors. */

@@ -41,7 +41,8 @@ static void send_wanted(struct sitting *sitting, enum row_kind kind, const struc
 
 static bool is_open(const struct sitting *sitting)
 {
-    return !sitting->over && !sitting->cancelled && !sitting->tenant.kept->rerun_failures;
+    return !sitting->over && !sitting->cancelled && !sitting->on_probation &&
+           !sitting->tenant.kept->rerun_failures;
 }
 
 void courier_on_outcome(struct tenant *tenant, enum row_kind kind, const struct batch *row)

@@ -154,17 +154,22 @@ static void on_vault_for_pointer(struct caller *caller, struct vault *vault,
         on_pointed(pointing, error);
 }
 
+static bool is_unfinished(const Wire__Record *record)
+{
+    return record->state == WIRE__RECORD__STATE__RUNNING ||
+           record->state == WIRE__RECORD__STATE__HELD;
+}
+
 void finder_point_to(struct kept *kept)
 {
     Wire__Record record = *kept->entry->record;
     record.store = kept->vault->path;
-    const bool unfinished =
-        record.state == WIRE__RECORD__STATE__RUNNING || record.state == WIRE__RECORD__STATE__HELD;
     struct pointing *pointing = must_alloc(1, sizeof *pointing);
     pointing->kept = kept;
     pointing->record = must(message_copy(&record.base));
     pointing->caller.on_vault = on_vault_for_pointer;
-    pointing->caller.create = !kept->entry->forgotten && (unfinished || record.listed) &&
+    pointing->caller.create = !kept->entry->forgotten &&
+                              (is_unfinished(&record) || record.listed) &&
                               !kept->vault->broker->options.offline;
     kept->writes++;
     kept->pointings++;
@@ -219,12 +224,17 @@ static void wake(struct vault *vault, struct entry *entry)
         tenant_enter(&waking->tenant, kept_load(vault, entry));
 }
 
-void finder_wake_held(struct broker *broker)
+void finder_wake_held(const struct kept *parent)
 {
+    const struct broker *broker = parent->vault->broker;
     struct vault *vault = vault_of_cluster(broker);
-    if (vault && broker->phase < BROKER_DRAINING && !broker->options.offline)
-        LIST_EACH (struct entry, entry, &vault->held, in_held)
+    if (!vault || broker->phase >= BROKER_DRAINING || broker->options.offline)
+        return;
+    char *reference = finder_reference(parent);
+    LIST_EACH (struct entry, entry, &vault->held, in_held)
+        if (strcmp(entry->record->held_by, reference) == 0)
             wake(vault, entry);
+    free(reference);
 }
 
 void finder_resume(struct vault *vault)
@@ -233,12 +243,11 @@ void finder_resume(struct vault *vault)
     if (broker->phase >= BROKER_DRAINING)
         return;
     LIST_EACH (struct entry, entry, &vault->entries, node) {
-        if (entry->record->state == WIRE__RECORD__STATE__RUNNING && !broker->options.offline)
+        if (is_unfinished(entry->record) && !broker->options.offline)
             wake(vault, entry);
         else if (vault->last_key - entry->key < STATUS_HISTORY_JOBS)
             status_remember(broker, status_of_record(entry->record));
     }
-    finder_wake_held(broker);
 }
 
 struct resuming {

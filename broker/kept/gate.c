@@ -1,6 +1,6 @@
 /* The jobs that a kept job comes after. While it runs it is their tenant, and so sees each of their
  * changes. If one of them stops without having succeeded, the job is held: it stops too, and is
- * tried again whenever another job succeeds or is retried. */
+ * tried again when that one succeeds or is run again. */
 #include "broker/kept/kept.h"
 
 #include "common/error.h"
@@ -10,6 +10,7 @@
 struct parent {
     struct list node;
     struct kept *child;
+    char *reference;
     bool each, finding, unwanted;
     struct finder finder;
     struct tenant tenant;
@@ -24,6 +25,7 @@ static void parent_destroy(struct parent *parent)
     tenant_leave(&parent->tenant);
     list_remove(&parent->node);
     kept_changed(parent->child);
+    free(parent->reference);
     free(parent);
 }
 
@@ -37,6 +39,21 @@ static void on_parent_changed(struct tenant *tenant)
     }
 }
 
+/* Whether `kept` is `ancestor`, or waits for it. The graph has no cycle yet, but may have many
+ * paths. */
+static bool descends_from(struct kept *kept, const struct kept *ancestor, uint64_t search)
+{
+    if (kept == ancestor)
+        return true;
+    if (!kept || kept->last_search == search)
+        return false;
+    kept->last_search = search;
+    LIST_EACH (struct parent, parent, &kept->parents, node)
+        if (descends_from(parent->tenant.kept, ancestor, search))
+            return true;
+    return false;
+}
+
 static void on_found(struct finder *finder, struct kept *kept, const inspan_error *error)
 {
     struct parent *parent = CONTAINER_OF(finder, struct parent, finder);
@@ -44,8 +61,8 @@ static void on_found(struct finder *finder, struct kept *kept, const inspan_erro
     kept_changed(parent->child);
     if (parent->unwanted)
         parent_destroy(parent);
-    else if (kept == parent->child)
-        error_set(&parent->error, INSPAN_EINVAL, "it comes after itself");
+    else if (descends_from(kept, parent->child, ++finder->broker->last_handle))
+        error_set(&parent->error, INSPAN_EINVAL, "that job is this one, or comes after it");
     else if (kept)
         tenant_enter(&parent->tenant, kept);
     else
@@ -56,6 +73,7 @@ static void add_parent(struct kept *kept, const char *reference, bool each)
 {
     struct parent *parent = must_alloc(1, sizeof *parent);
     *parent = (struct parent){.child = kept,
+                              .reference = must_strdup(reference),
                               .each = each,
                               .finding = true,
                               .finder.on_found = on_found,
@@ -85,7 +103,14 @@ static enum gate wait_for(struct kept *kept, const struct kept *parent)
     return GATE_WAITING;
 }
 
-static enum gate hold(struct kept *kept, const struct kept *parent)
+static enum gate held_by(struct kept *kept, const char *reference)
+{
+    free(kept->record.held_by);
+    kept->record.held_by = must_strdup(reference);
+    return GATE_HELD;
+}
+
+static enum gate hold(struct kept *kept, const struct kept *parent, const char *reference)
 {
     const Wire__Record__State state = parent->record.state;
     error_set(&kept->why, HELD_CODE, "it comes after %s, which %s", kept_label(parent).text,
@@ -94,7 +119,25 @@ static enum gate hold(struct kept *kept, const struct kept *parent)
               : state == WIRE__RECORD__STATE__HELD      ? "is held"
               : state == WIRE__RECORD__STATE__DONE      ? "has fewer packages"
                                                         : "has stopped");
-    return GATE_HELD;
+    return held_by(kept, reference);
+}
+
+/* Packages are matched by index, which means nothing once the other job has been updated. */
+static enum gate check_edition(struct kept *kept, const struct kept *parent)
+{
+    uint64_t edition;
+    memcpy(&edition, parent->id, sizeof edition);
+    edition = le64toh(edition) + parent->entry->key;
+    if (kept->record.parent_edition == 0) {
+        kept->record.parent_edition = edition;
+        kept_save(kept);
+    }
+    if (kept->record.parent_edition == edition)
+        return GATE_OPEN;
+    error_set(&kept->why, HELD_CODE,
+              "it takes its inputs from %s, which has other ones by now; submit it again",
+              kept_label(parent).text);
+    return held_by(kept, "");
 }
 
 static enum gate check_parent(struct kept *kept, struct parent *parent, const struct kept **each)
@@ -103,18 +146,18 @@ static enum gate check_parent(struct kept *kept, struct parent *parent, const st
     if (parent->error.code != 0 && kept->vault->broker->phase < BROKER_DRAINING) {
         error_set(&kept->why, HELD_CODE, "it comes after another job, but %s",
                   parent->error.message);
-        return GATE_HELD;
+        return held_by(kept, parent->reference);
     }
     if (!job || job->loading || job->error.code != 0)
         return wait_for(kept, NULL);
     if (parent->each) {
         *each = job;
-        return GATE_OPEN;
+        return check_edition(kept, job);
     }
     if (!kept_is_settled(job))
         return wait_for(kept, job);
     if (job->record.state != WIRE__RECORD__STATE__DONE)
-        return hold(kept, job);
+        return hold(kept, job, parent->reference);
     parent_destroy(parent);
     return GATE_OPEN;
 }
@@ -138,5 +181,5 @@ enum gate gate_check(struct kept *kept, const struct kept **each)
 
 enum gate gate_check_rest(struct kept *kept, const struct kept *each)
 {
-    return kept_is_settled(each) ? hold(kept, each) : wait_for(kept, each);
+    return kept_is_settled(each) ? hold(kept, each, kept->spec->after_each) : wait_for(kept, each);
 }

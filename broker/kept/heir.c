@@ -23,7 +23,8 @@ static char *own_name(const struct broker *broker)
     uint8_t digest[DIGEST_BYTES];
     char text[JOB_ID_TEXT];
     char *key = must_format("%s/key", broker->options.directory);
-    const bool named = !broker->options.offline && digest_file(key, digest, NULL) == 0;
+    const bool named = !broker->options.offline && claim_held(broker->claim) &&
+                       digest_file(key, digest, NULL) == 0;
     free(key);
     return named ? must_format("%s:%s", job_id_text(text, digest), broker->options.directory)
                  : NULL;

@@ -175,6 +175,8 @@ void kept_set_spec(struct kept *kept, const Wire__Job *spec)
     kept->spec = copy;
     memcpy(copy->id.data, kept->id, JOB_ID_BYTES);
     copy->take_over = false;
+    copy->shared_size =
+        kept->shared.size; /* that stays, even if the client's is encoded otherwise */
     put_message(kept, ROW_SPEC, ++kept->spec_version, &copy->base);
     kept_erase(kept, ROW_SPEC, (struct span){0, kept->spec_version});
 }
@@ -272,6 +274,7 @@ static void unload(struct kept *kept)
     slice_release(&kept->shared);
     message_free(kept->spec);
     free(kept->waiting_for);
+    free(kept->record.held_by);
     free(kept);
     vault_changed(vault);
 }
@@ -308,7 +311,8 @@ static struct kept *kept_alloc(struct vault *vault, struct entry *entry)
     kept->record =
         *MESSAGE(Record, record, .id = {JOB_ID_BYTES, kept->id}, .state = record->state,
                  .message = kept->why.message, .submitted = record->submitted,
-                 .ended = record->ended, .listed = record->listed, .released = record->released);
+                 .ended = record->ended, .listed = record->listed, .released = record->released,
+                 .parent_edition = record->parent_edition, .held_by = must_strdup(record->held_by));
     list_init(&kept->tenants);
     list_init(&kept->parents);
     list_add(&vault->loaded, &kept->node);

@@ -31,7 +31,8 @@ struct kept {
     unsigned pointings;              /* those of the writes that go to the cluster's store */
     inspan_error error;              /* it cannot be used any more */
 
-    Wire__Record record; /* as it is to be saved; its message is `why.message` */
+    Wire__Record
+        record; /* as it is to be saved; its message is `why.message`, and it owns `held_by` */
     uint8_t id[JOB_ID_BYTES];
     inspan_error why;
     Wire__Job *spec;
@@ -58,6 +59,7 @@ struct kept {
     uint64_t unstored_bytes, unreported_bytes;
 
     struct list parents;
+    uint64_t last_search;
     char *waiting_for;
     struct sitting *writer;
 };
@@ -174,9 +176,11 @@ bool finder_lists_all(const struct broker *broker);
 /* Brings the cluster's record of a named job up to date, or removes it. */
 void finder_point_to(struct kept *kept);
 
-/* Loads the jobs of the cluster's store that are to run; and gives those that are held a try. */
+/* Loads the jobs of the cluster's store that are to run, and gives those that are held a try. */
 void finder_resume(struct vault *vault);
-void finder_wake_held(struct broker *broker);
+
+/* Gives those that this job holds a try. */
+void finder_wake_held(const struct kept *parent);
 
 /* ---- sameness.c ---- */
 

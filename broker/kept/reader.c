@@ -35,12 +35,22 @@ static void on_packages(void *user, const struct batch *rows, size_t count)
     }
 }
 
+static void skip(struct sitting *sitting, struct span span)
+{
+    spans_remove(&sitting->wanted, span);
+    for (uint64_t count; (count = MIN(span.end - span.first, LIMIT_BATCH_COUNT));
+         span.first += count)
+        seat_send_skipped(&sitting->seat, span.first, (uint32_t)count);
+}
+
+/* This needs no credit: the client may be waiting for one of them with its window full. */
 static void skip_unanswered(struct sitting *sitting)
 {
-    for (struct span span; !span_empty(span = spans_first(&sitting->wanted, ALL_INDICES));) {
-        span.end = MIN(span.end, span.first + LIMIT_BATCH_COUNT);
-        seat_send_skipped(&sitting->seat, span.first, (uint32_t)(span.end - span.first));
-        spans_remove(&sitting->wanted, span);
+    struct span rest = ALL_INDICES;
+    for (struct span span; !span_empty(span = spans_first(&sitting->wanted, rest));) {
+        const struct span answered = spans_first(&sitting->tenant.kept->answered, span);
+        skip(sitting, (struct span){span.first, answered.first});
+        rest.first = answered.end;
     }
 }
 
@@ -51,7 +61,7 @@ void reader_update(struct sitting *sitting)
         sitting_end(sitting, &(inspan_error){INSPAN_ECANCELLED, "reading was cancelled"});
         return;
     }
-    if (!waits_for_more(sitting) && courier_is_idle(sitting))
+    if (!waits_for_more(sitting))
         skip_unanswered(sitting);
     if (sitting->loading)
         return;

@@ -200,6 +200,15 @@ static void step_reading(struct request *request)
 {
 }
 
+/* The answer waits until the failures are gone from the store. */
+static void step_retrying(struct request *request)
+{
+    if (request->tenant.kept->rerun_failures)
+        return;
+    request->step = step_reading;
+    kept_get(request->tenant.kept, ROW_SPEC, (struct span){0}, 0, on_barrier, request);
+}
+
 static void step_retry(struct request *request)
 {
     struct kept *kept = request->tenant.kept;
@@ -213,9 +222,8 @@ static void step_retry(struct request *request)
         return;
     }
     runner_activate(kept, true, false);
-    finder_wake_held(request->broker);
-    request->step = step_reading;
-    kept_get(kept, ROW_SPEC, (struct span){0}, 0, on_barrier, request);
+    finder_wake_held(kept);
+    request->step = step_retrying;
 }
 
 static void on_chunks(void *user, const struct batch *rows, size_t count)

@@ -106,15 +106,21 @@ static bool stops_at_failure(const struct kept *kept)
     return kept->spec->on_error == ON_ERROR_STOP && kept->failed.total > 0;
 }
 
+/* Span by span, since a failure that is on its way to the store must stay. */
+static void forget_failures(struct kept *kept)
+{
+    for (size_t i = 0; i < kept->failed.count; i++)
+        kept_erase(kept, ROW_FAILURE, kept->failed.items[i]);
+    spans_remove_all(&kept->answered, &kept->failed);
+    spans_clear(&kept->failed);
+}
+
 static void start(struct kept *kept)
 {
     static const struct order_handler handler = {on_window, on_results, on_failure, on_printed,
                                                  on_finished};
-    if (kept->rerun_failures && kept->failed.total > 0) {
-        kept_erase(kept, ROW_FAILURE, ALL_INDICES);
-        spans_remove_all(&kept->answered, &kept->failed);
-        spans_clear(&kept->failed);
-    }
+    if (kept->rerun_failures)
+        forget_failures(kept);
     kept->rerun_failures = kept->again = false;
     kept->why = (inspan_error){0};
     kept->run = RUN_GOING;
@@ -278,7 +284,7 @@ static void conclude(struct kept *kept)
     kept_set_state(kept, verdict(kept));
     status_remember(broker, status_of_record(kept->entry->record));
     if (kept->record.state == WIRE__RECORD__STATE__DONE)
-        finder_wake_held(broker);
+        finder_wake_held(kept);
 }
 
 static void abandon(struct kept *kept)
@@ -330,8 +336,13 @@ void runner_stop(struct kept *kept, int code, const char *message)
 
 void runner_activate(struct kept *kept, bool rerun_failures, bool restart)
 {
-    if (restart && takes_packages(kept))
+    if ((restart || (rerun_failures && stops_at_failure(kept))) && takes_packages(kept))
         runner_stop(kept, INSPAN_ESTOPPED, "it is started again on new terms");
+    if (takes_packages(kept) && rerun_failures) {
+        for (size_t i = 0; i < kept->failed.count; i++)
+            spans_add(&kept->todo, kept->failed.items[i]);
+        forget_failures(kept);
+    }
     if (takes_packages(kept))
         return;
     kept->awake = true;

@@ -32,6 +32,9 @@ struct sitting {
     uint64_t checked, acknowledged, end_count;
     uint64_t window_packages, window_bytes;
     bool checking, complete;
+    bool on_probation; /* nothing is changed or delivered for it yet */
+    uint64_t heard_ns;
+    struct chore look_again;
     bool started_run;
     struct tenant replaced;
 
@@ -61,8 +64,11 @@ void reader_update(struct sitting *sitting);
 /* Finds or makes the job, and has the sitting enter it. */
 void admission_enter(struct sitting *sitting, struct vault *vault);
 
-/* Once a job that existed is loaded: checks that it is the same, and has it run. */
+/* Once a job that existed is loaded: checks that it is the same, but for its packages. */
 void admission_resume(struct sitting *sitting);
+
+/* Once those have matched, as far as the client sends them unanswered: has the job run. */
+void admission_confirm(struct sitting *sitting);
 
 void writer_update(struct sitting *sitting);
 bool writer_take(struct sitting *sitting, const struct batch *packages, uint64_t carried);

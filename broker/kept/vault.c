@@ -187,7 +187,8 @@ static void on_opened(void *user, const struct stored_job *jobs, size_t count,
 static void open_store(struct vault *vault)
 {
     struct store_options options = {vault->path, .full_wait_ms = FULL_WAIT_MS,
-                                    .take_over = vault->broker->options.take_over && vault->own};
+                                    .take_over = vault->broker->options.take_over && vault->own &&
+                                                 vault->broker->phase < BROKER_SERVING};
     options.take_over |= heir_is_us(vault);
     LIST_EACH (struct caller, caller, &vault->callers, node) {
         options.create |= caller->create;

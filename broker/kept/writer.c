@@ -7,6 +7,9 @@
 
 #include <stdlib.h>
 
+/* A client that sends nothing for this long may be waiting for results. */
+#define PROBATION_NS (200 * MS_NS)
+
 #define CHECK_BYTES (4 * MIB)
 #define COPY_BYTES (32 * KIB)
 #define MOST_COPIES 256
@@ -57,6 +60,7 @@ static void accept_packages(struct sitting *sitting, struct arrival *arrival, ui
 {
     struct batch accepted = batch_take(&arrival->packages, count);
     sitting->checked = batch_end(&accepted);
+    sitting->heard_ns = clock_now_ns();
     sitting->arrived_bytes -= MIN(sitting->arrived_bytes, batch_weight(&accepted));
     if (!sitting->spec->detached)
         spans_add(&sitting->wanted, span_of(&accepted));
@@ -75,6 +79,7 @@ void writer_leave(struct sitting *sitting)
     if (kept && sitting->seated && kept->record.state == WIRE__RECORD__STATE__DRAFT)
         kept_forget(kept);
     tenant_leave(&sitting->replaced);
+    list_remove(&sitting->look_again.node);
     LIST_EACH (struct arrival, arrival, &sitting->arrivals, node) {
         batch_release(&arrival->packages);
         free(arrival);
@@ -207,6 +212,7 @@ static void take_arrivals(struct sitting *sitting)
         } else if (kept->record.ended) {
             refuse_package(sitting, first, "is new");
         } else {
+            admission_confirm(sitting);
             runner_append(kept, &arrival->packages);
             if (arrival->carried)
                 carry(sitting, arrival);
@@ -235,12 +241,28 @@ static void take_end(struct sitting *sitting)
     }
 }
 
+static void on_look_again(struct chore *chore)
+{
+    kept_changed(CONTAINER_OF(chore, struct sitting, look_again)->tenant.kept);
+}
+
+static void end_probation_if_due(struct sitting *sitting)
+{
+    const bool waits = !sitting->checking && !sitting->spec->detached;
+    if (sitting->complete || (waits && clock_now_ns() - sitting->heard_ns >= PROBATION_NS)) {
+        admission_confirm(sitting);
+    } else if (waits) {
+        sitting->look_again.run = on_look_again;
+        hub_defer_lazily(sitting->broker->hub, &sitting->look_again);
+    }
+}
+
 static void put_draft_in_place(struct sitting *sitting)
 {
     kept_set_state(sitting->tenant.kept, WIRE__RECORD__STATE__RUNNING);
     kept_forget(sitting->replaced.kept);
     tenant_leave(&sitting->replaced);
-    finder_wake_held(sitting->broker);
+    finder_wake_held(sitting->tenant.kept);
 }
 
 static void acknowledge(struct sitting *sitting)
@@ -304,6 +326,10 @@ void writer_update(struct sitting *sitting)
     if (!sitting->over && sitting->seat.ended && list_empty(&sitting->arrivals) &&
         !sitting->complete)
         take_end(sitting);
-    if (!sitting->over)
+    if (!sitting->over && sitting->on_probation)
+        end_probation_if_due(sitting);
+    if (!sitting->over && sitting->on_probation && sitting->spec->detached)
+        acknowledge(sitting);
+    if (!sitting->over && !sitting->on_probation)
         (sitting->spec->detached ? finish_detached : finish_attached)(sitting);
 }

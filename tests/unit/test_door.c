@@ -1,6 +1,7 @@
 /* A listener and its clients on one loop. Every connection goes to a socket that the test made. */
 #include "tests/unit/sandbox.h"
 
+#include "common/claim.h"
 #include "common/clock.h"
 #include "proto/limits.h"
 #include "transport/dial.h"
@@ -21,6 +22,7 @@
 
 static struct bed {
     uv_loop_t loop;
+    struct claim *claim;
     struct listener *listener;
     struct address address;
     struct channel client, server;
@@ -71,7 +73,8 @@ static void listen_with(bool tcp)
 static int open_bed(void **state)
 {
     bed = (struct bed){.client.fd = -1, .server.fd = -1};
-    if (sandbox_enter(state) != 0 || uv_loop_init(&bed.loop) != 0)
+    if (sandbox_enter(state) != 0 || uv_loop_init(&bed.loop) != 0 ||
+        claim_take(sandbox, "broker", false, &bed.claim, NULL) != 0)
         return -1;
     listen_with(true);
     return 0;
@@ -82,6 +85,7 @@ static int close_bed(void **state)
     channel_close(&bed.client);
     channel_close(&bed.server);
     listener_close(bed.listener);
+    claim_release(bed.claim);
     uv_run(&bed.loop, UV_RUN_DEFAULT);
     return uv_loop_close(&bed.loop) || sandbox_leave(state);
 }
@@ -196,6 +200,16 @@ static void a_wrong_or_missing_key_is_denied(void **state)
     assert_int_equal(rename("right", "key"), 0);
     assert_owner_gets_in();
     assert_string_equal(SSL_get_cipher_name(bed.client.tls), "TLS_AES_128_GCM_SHA256");
+}
+
+static void a_dead_brokers_port_with_another_key_is_no_broker(void **state)
+{
+    go_remote();
+    assert_int_equal(unlink("key"), 0);
+    put_file("key", "0123456789abcdef0123456789abcdef", 0600);
+    claim_release(bed.claim);
+    bed.claim = NULL;
+    assert_int_equal(dial(), INSPAN_ENOCLUSTER);
 }
 
 static bool has_shaken_hands(SSL *tls)
@@ -496,6 +510,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         DOOR_TEST(a_local_client_needs_no_port_or_key),
         DOOR_TEST(a_wrong_or_missing_key_is_denied),
+        DOOR_TEST(a_dead_brokers_port_with_another_key_is_no_broker),
         DOOR_TEST(tls_without_the_key_gets_nothing),
         DOOR_TEST(garbage_gets_nothing_and_disturbs_nobody),
         DOOR_TEST(silence_ends_on_both_sides),
