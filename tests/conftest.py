@@ -16,6 +16,7 @@ import pytest
 from support.bed import why_unavailable
 from support.cluster import Cluster, machine
 from support.sandbox import Sandbox
+from support.slurm import Slurm, why_no_slurm
 from support.stream import Stream
 from support.tree import SOURCE, Tree
 
@@ -77,6 +78,18 @@ def bed(sandbox):
     if reason := why_unavailable():
         pytest.skip(reason)
     return sandbox.add_bed()
+
+
+@pytest.fixture
+def slurm(sandbox, bed):
+    """A real Slurm whose nodes are the bed's hosts: a support.slurm.Slurm.
+
+    `slurm.sbatch("inspan run -- hostname", "--nodes=2").wait().output`
+    """
+    if reason := why_no_slurm():
+        pytest.skip(reason)
+    with Slurm(sandbox) as slurm:
+        yield slurm
 
 
 @pytest.fixture

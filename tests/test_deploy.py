@@ -7,20 +7,11 @@ import signal
 
 import pytest
 
-from support import slurm as real
 from support.cluster import Cluster, machine
 from support.tree import SOURCE
 
 DEPLOY = SOURCE / "deploy"
 NUMBERS = [str(n) for n in range(1, 101)]
-
-
-@pytest.fixture
-def slurm(sandbox, bed):
-    if reason := real.why_unavailable():
-        pytest.skip(reason)
-    with real.Slurm(sandbox) as slurm:
-        yield slurm
 
 
 def write_simulate(sandbox, first=""):

@@ -8,18 +8,9 @@ import pytest
 
 from support import procfs
 from support.cluster import machine
-from support.slurm import Slurm, why_unavailable
 from support.waiting import wait_until
 
 ALONE = ["--no-workers", "--listen", "--silence", "3s"]
-
-
-@pytest.fixture
-def slurm(sandbox, bed):
-    if reason := why_unavailable():
-        pytest.skip(reason)
-    with Slurm(sandbox) as slurm:
-        yield slurm
 
 
 def join(sandbox, *words, **spawn):

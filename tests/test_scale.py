@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from support import procfs
-from support import slurm as real
 from support.cluster import Cluster, machine
+from support.slurm import CORES
 from support.waiting import wait_until
 
 QUICK = ("--poll", "100ms", "--idle", "500ms")
@@ -73,17 +73,6 @@ def pbs(sandbox):
 def broker(cluster):
     """It lets idle islands go within a quarter of a second of their time."""
     return cluster(options=["--no-workers", "--listen", "--silence", "2s"])
-
-
-@pytest.fixture
-def slurm(sandbox, bed):
-    if reason := real.why_unavailable():
-        pytest.skip(reason)
-    for host in bed.hosts:
-        bed.set_env(host, **machine(real.CORES))
-    with real.Slurm(sandbox) as slurm:
-        yield slurm
-        sandbox.run("inspan", "down", status=None)
 
 
 def sweep(sandbox, count, *options):
@@ -284,7 +273,8 @@ def test_bad_usage_starts_nothing(sandbox, pbs, words, message):
 
 def scale_on_slurm(sandbox, *words):
     options = ("--poll", "300ms", "--idle", "1s", *words)
-    scaler = sandbox.spawn("inspan", "scale", *options, env={"SQUEUE_PARTITION": "other"})
+    env = {"SQUEUE_PARTITION": "other", **machine(CORES)}
+    scaler = sandbox.spawn("inspan", "scale", *options, env=env)
     scaler.wait_for_output("scaling the cluster")
     return scaler
 

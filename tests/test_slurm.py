@@ -8,7 +8,6 @@ import pytest
 
 from support import procfs
 from support.cluster import Cluster
-from support.slurm import Slurm, why_unavailable
 from support.waiting import wait_until
 
 LAUNCHERS = pytest.mark.parametrize("launcher", ["mpirun", "srun"])
@@ -17,14 +16,6 @@ AWAY_FROM_LOGIN = ["--nodes=2", "--exclude=h1"]
 
 # Returns once $1 packages are running, so that each has a lane of its own.
 MEET = 'touch met/$INSPAN_INDEX; until [ "$(ls met | wc -l)" -ge $1 ]; do sleep 0.05; done'
-
-
-@pytest.fixture
-def slurm(sandbox, bed):
-    if reason := why_unavailable():
-        pytest.skip(reason)
-    with Slurm(sandbox) as slurm:
-        yield slurm
 
 
 def program(sandbox, text):

@@ -54,7 +54,7 @@ PartitionName=all Nodes=h[1-3] Default=YES MaxTime=INFINITE State=UP
 ACTIVE = ("PENDING", "CONFIGURING", "RUNNING", "COMPLETING")
 
 
-def why_unavailable() -> str | None:
+def why_no_slurm() -> str | None:
     """What Slurm lacks, beyond a bed; or None."""
     for tool in ("munged", "slurmctld", "slurmd", "sbatch"):
         if not shutil.which(tool, path=SYSTEM_PATH):
