@@ -69,6 +69,7 @@ def test_bad_options_are_refused():
     for bad in ({"initializer": 1}, {"needs": 2}, {"gpu": True}, {"scale": 3}, {"colour": 1}):
         raises(TypeError, inspan.Executor, **bad)
     with inspan.Executor() as pool:
+        raises(TypeError, pool.submit(1).result)
         raises(ValueError, pool.map, abs, [1], chunksize=0)
         raises(TypeError, pool.map, abs, 1)
         raises(TypeError, pool.map, 1, [1])
@@ -86,14 +87,15 @@ def test_shutdown_waits_for_calls_that_nobody_reads():
     with inspan.Executor() as pool:
         submitted = [pool.submit(touch, f"s{n}.done") for n in range(20)]
         pool.map(touch, ["a.done", "b.done"])
-        pool.map(touch, (name for name in ["c.done"]))
+        pool.map(touch, (name for name in ["c.done", "f.done"]))
+        until(Path("c.done").exists)
         names = ["d.done", "e.done"]
         later = pool.map(touch, names)
         names.clear()
         begun = pool.map(abs, (-n for n in range(10**6)))
         assert next(begun) == 0
     assert all(future.done() for future in submitted)
-    assert len(list(Path().glob("*.done"))) == 25
+    assert len(list(Path().glob("*.done"))) == 26
     assert list(later) == ["d.done", "e.done"]
     assert sum(begun) == sum(range(10**6))
 
@@ -269,6 +271,33 @@ def test_ctrl_c_ends_the_program_and_its_calls(sandbox, where):
     process.signal(signal.SIGINT)
     assert process.wait(-signal.SIGINT, timeout_s=20).stderr.endswith("KeyboardInterrupt\n")
     sandbox.wait_until_empty(20)
+
+
+@script
+def test_interrupted_submissions_mix_up_no_results():
+    def interrupt(*_):
+        if armed:
+            raise KeyboardInterrupt
+
+    armed, submitted, interruptions = False, {}, 0
+    signal.signal(signal.SIGALRM, interrupt)
+    with inspan.Executor() as pool:
+        pool.submit(abs, 0).result()
+        signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
+        for n in itertools.count():
+            if interruptions == 300:
+                break
+            try:
+                armed = True
+                submitted[n] = pool.submit(abs, n)
+                armed = False
+                if n % 4 == 0:
+                    submitted[n].result(30)  # so that most calls leave at once
+            except KeyboardInterrupt:
+                armed = False
+                interruptions += 1
+        signal.setitimer(signal.ITIMER_REAL, 0)
+    assert all(future.result() == n for n, future in submitted.items())
 
 
 @script

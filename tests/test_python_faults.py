@@ -1,13 +1,15 @@
 """Calls that fail, the terms that they run on, and named maps."""
 
 import dataclasses
+import enum
 import os
 import signal
 import sys
 import threading
 import traceback
+from collections import namedtuple
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pytest
 
@@ -17,6 +19,7 @@ from test_scale import Pbs
 
 if TYPE_CHECKING:
     import inspan
+    import numpy
 
 pytestmark = pytest.mark.unsanitized
 
@@ -137,7 +140,9 @@ def named_map():
         value: int
         words: set
 
-    settings = {"offset": int(os.getenv("OFFSET", "0")), "words": set("abcdefgh")}
+    Kind, Pair, T = enum.Enum("Kind", "A B"), namedtuple("Pair", "a b"), TypeVar("T")
+    others = Pair(Kind.A, numpy.arange(10**5)), frozenset([("a", "b"), ("c",)]), T
+    settings = {"others": others, "offset": int(os.getenv("OFFSET", "0")), "words": set("abcdefgh")}
 
     def work(row):
         with open("runs", "a") as log:

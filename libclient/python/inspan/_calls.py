@@ -99,7 +99,6 @@ class Calls:
         self._held: deque[tuple[Future[Any], Package]] = deque()
         self._waiting: set[Future[Any]] = set()  # for other futures
         self._flying: dict[int, Future[Any]] = {}
-        self._written = 0
         self._pace = _Pace(session)
         self._thread = threading.Thread(target=self._run, name="inspan calls", daemon=True)
         work = _job.Work(None, terms.gpu)
@@ -132,14 +131,10 @@ class Calls:
     def _send(self, future: Future[Any], package: Package) -> bool:
         """False if the window is full."""
         try:
-            if not self._stream.put(package):
-                return False
+            return self._stream.put(package, self._flying, future)
         except _Unready as unready:
             self._defer(future, package, set(unready.args))
-        else:
-            self._flying[self._written] = future
-            self._written += 1
-        return True
+            return True
 
     def _defer(self, future: Future[Any], package: Package, unready: set[Any]) -> None:
         def on_done(done: futures.Future[Any]) -> None:
@@ -195,7 +190,7 @@ class Calls:
                 if not self.accepting and self.is_idle():
                     self._stream.end()
             self._session.check_workers()
-            if verdict := self._stream.wait(_IDLE_S, full):
+            if verdict := self._stream.wait(_job.POLL_S if self._held else _IDLE_S, full):
                 return _errors.from_verdict(*verdict)
 
     def _run(self) -> None:

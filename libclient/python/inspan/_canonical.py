@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 
@@ -33,13 +33,13 @@ class Identities:
         ]
         self._installed = [Path(folder).resolve() for folder in folders]
         self._installed.append(Path(__file__).resolve().parent)
-        self._classes: dict[str, list[type]] = {}
+        self._classes: dict[str, list[object]] = {}
         self._sources: dict[str, Path | None] = {}
         self._digests: dict[str, str] = {}
 
-    def name_class(self, kind: type) -> None:
+    def name_class(self, kind: type | TypeVar) -> None:
         """Stored results find their class by this id in a later run."""
-        name = f"{kind.__module__}.{kind.__qualname__}"
+        name = f"{kind.__module__}.{kind.__name__}"
         namesakes = self._classes.setdefault(name, [])
         if kind not in namesakes:
             namesakes.append(kind)
@@ -106,6 +106,8 @@ class _Pickler(pickle._Pickler):
             return resolved(value)
         if type(value) in (set, frozenset):
             return type(value), (sorted(value, key=lambda item: digest(item, self._identities)),)
+        if isinstance(value, TypeVar):
+            self._identities.name_class(value)
         reduced = self._cloud.reducer_override(value)
         if isinstance(value, type) and value in CLASS_IDS and reduced is not NotImplemented:
             self._identities.name_class(value)

@@ -274,6 +274,13 @@ class Map:
         results = self._results()
         if not self._manner.eager:
             weakref.finalize(results, self.cancel).atexit = False  # it may never be started
+        elif self._claim.acquire(blocking=False):
+            try:
+                self._fill()  # the first calls do not wait for a reader
+            except BaseException:
+                self._close()
+                raise
+            self._claim.release()
         return results
 
     def _lift_bound(self) -> None:

@@ -43,8 +43,8 @@ class Stream:
         take_over: bool,
         unordered: bool,
     ) -> Stream: ...
-    def put(self, value: object, /) -> bool:
-        """Writes a package, unless the window is full."""
+    def put(self, value: object, table: dict[int, Any], note: object, /) -> bool:
+        """Writes a package and files `note` under its index, unless the window is full."""
 
     def fill(self, values: Iterator[object], /) -> bool:
         """Writes packages for a moment, or until the window is full. False at their end."""

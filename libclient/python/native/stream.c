@@ -18,7 +18,6 @@ struct handle {
     pthread_cond_t changed;
     struct room room;      /* what the writer may still use without asking */
     uint64_t unsaid_bytes; /* written, and not yet in the stream's count */
-    uint64_t taken;        /* outcomes; guarded by the GIL */
     unsigned users;        /* calls that are under way, and may have let go of the GIL */
     bool writing, wants_room, woken;
 };
@@ -88,17 +87,34 @@ static bool begin_writing(struct handle *handle)
     return handle->writing = true;
 }
 
-static PyObject *stream_put(PyObject *self, PyObject *value)
+/* Both or neither: in Python, Ctrl-C could come between the two. */
+static int write_and_note(struct handle *handle, PyObject *value, PyObject *table, PyObject *note)
+{
+    PyObject *index = PyLong_FromUnsignedLongLong(buffer_index(&handle->stream->packages));
+    int code = index ? PyDict_SetItem(table, index, note) : -1;
+    if (code == 0 && (code = write_value(handle, value)) != 0) {
+        PyObject *type, *exception, *traceback;
+        PyErr_Fetch(&type, &exception, &traceback);
+        PyDict_DelItem(table, index);
+        PyErr_Restore(type, exception, traceback);
+    }
+    Py_XDECREF(index);
+    return code;
+}
+
+static PyObject *stream_put(PyObject *self, PyObject *arguments)
 {
     struct handle *handle = (struct handle *)self;
-    if (!begin_writing(handle))
+    PyObject *value, *table, *note;
+    if (!PyArg_ParseTuple(arguments, "OO!O", &value, &PyDict_Type, &table, &note) ||
+        !begin_writing(handle))
         return NULL;
     const bool fits = has_room(handle);
-    const int code = fits ? write_value(handle, value) : 0;
+    const int code = fits ? write_and_note(handle, value, table, note) : 0;
     handle->writing = false;
     if (code != 0 || !fits)
         return code != 0 ? NULL : Py_NewRef(Py_False);
-    if (buffer_index(&handle->stream->packages) - handle->taken <= FEW_PACKAGES)
+    if (PyDict_GET_SIZE(table) <= FEW_PACKAGES)
         send_written(handle);
     else
         connection_flush_soon(handle->connection);
@@ -203,7 +219,6 @@ static PyObject *read_outcome(struct handle *handle, struct range *outcome)
     PyObject *read = outcome->kind == OUTCOME_FAILURE ? read_failure(&outcome->batch)
                                                       : read_results(&outcome->batch, &count);
     handle->users--;
-    handle->taken += read ? count : 0;
     connection_enter(handle->connection);
     if (read)
         stream_processed(handle->stream, outcome, count);
@@ -338,7 +353,7 @@ PyTypeObject stream_type = {
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_new = stream_new,
     .tp_dealloc = stream_dealloc,
-    .tp_methods = (PyMethodDef[]){{"put", stream_put, METH_O},
+    .tp_methods = (PyMethodDef[]){{"put", stream_put, METH_VARARGS},
                                   {"fill", stream_fill, METH_O},
                                   {"end", stream_finish, METH_NOARGS},
                                   {"take", stream_take, METH_NOARGS},
