@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from . import commands, fleet, kept, latency, remote, resources, throughput
+from . import commands, fleet, kept, latency, python, remote, resources, throughput
 from .lab import Lab, install, note
 from .report import Row, table
 
@@ -24,6 +24,7 @@ MEASURES: dict[str, Callable[[Lab], Iterator[Row]]] = {
     "kept": kept.rate,
     "backlog": kept.backlog,
     "commands": commands.rate,
+    "python": python.rates,
     "tls": remote.tls,
     "scale": fleet.scale,
 }
@@ -43,7 +44,11 @@ def _options() -> argparse.Namespace:
     add("measures", nargs="*", metavar="MEASURE", help="default: all")
     add("--prefix", type=Path, help="an installed inspan; default: build a release")
     add("--scratch", type=Path, default="/var/tmp", help="a folder on a disk, with 4 GB free")
-    add("--peer-python", metavar="PYTHON", help="an interpreter that has mpi4py")
+    add(
+        "--peer-python",
+        metavar="PYTHON",
+        help="an interpreter that has mpi4py, Ray, Dask and NumPy",
+    )
     add("--quick", action="store_true", help="only see that it works; the figures mean little")
     add("--json", action="store_true", help="print JSON instead of a table")
     options = parser.parse_args()
