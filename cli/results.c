@@ -37,7 +37,10 @@ static int print(const struct errand *errand, struct session *session, struct jo
     const bool follows = wishes->follow && state_is_active(job->status);
     inspan_error error;
     int status = 0;
-    if (job_require_kept(job, &error) || delivery_read(&delivery, session, job, follows, &error))
+    const bool counted = job_tally(job).total || job_is(job, "done");
+    if (job_require_kept(job, &error) ||
+        (counted && selection_check(&wishes->indices, job_size(job), &error)) ||
+        delivery_read(&delivery, session, job, follows, &error))
         status = session_fail(session, &error);
     else if (!wishes->only || delivery.ledger.failed || delivery.ledger.unfinished)
         status = verdict_say(session, job, &delivery.ledger);

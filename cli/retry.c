@@ -60,7 +60,7 @@ static int retry(const struct errand *errand, struct session *session, struct jo
     }
     if (job_require_kept(job, &error) || start_again(errand, session, job, &error))
         return session_fail(session, &error);
-    if (wishes->wait)
+    if (wishes->wait || job_is(job, "held"))
         return verdict_await(session, &errand->where, job, !wishes->no_progress);
     if (!errand->json)
         session_say(session, "inspan: job %s is started again; `inspan wait %s` awaits its end",

@@ -16,7 +16,7 @@ static struct delivery delivery_for(const struct recipe *recipe)
         .liveness = request->unordered ? LIVE_NEVER
                     : request->follow  ? LIVE_ALWAYS
                                        : LIVE_ON_TERMINAL,
-        .progress = !request->no_progress,
+        .progress = !request->no_progress && !recipe_reads_terminal(recipe), /* it erases typing */
     };
 }
 
@@ -51,7 +51,8 @@ static int conclude_attached(const struct recipe *recipe, const struct delivery 
     ledger_say(ledger, (struct tally){ledger->done, ledger->failed, recipe->terms.spec.total},
                session);
     const int status = error->code && !only_failures ? session_fail(session, error) : only_failures;
-    const bool worth_it = ledger->failed || (error->code && ledger->done);
+    const bool worth_it =
+        (ledger->failed || (error->code && ledger->done)) && source_total(&recipe->source) != 1;
     if (worth_it && !session_was_halted(session) && !delivery->feeder->error.code)
         say_how_to_repeat(recipe, delivery);
     return status;

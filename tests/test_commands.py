@@ -127,6 +127,11 @@ def test_bad_usage_is_refused_before_a_cluster_starts(sandbox, run):
         "--table t.csv -- echo {a}": "line 3",
         "--lines missing -- echo": "missing",
         "--array 1-2 --after-each x -- echo": "--after-each",
+        "--array 1-2 --array 5 -- echo": "only once",
+        "--lines t.csv --lines t.csv -- echo": "only once",
+        "-- echo ::: a b": "--sweep",
+        "--array 7-9 --only 8 -- echo": "counted from 0",
+        "--lines t.csv --shell -- echo $(({}))": "arithmetic",
     }
     for words, cause in cases.items():
         assert cause in run(*words.split(), status=2).stderr, words
@@ -137,6 +142,40 @@ def test_a_pipe_that_is_left_unread_is_mentioned(sandbox):
     done = sandbox.run("sh", "-c", "echo a | inspan run -- echo once")
     assert done.stdout == "once\n"
     assert "not read" in done.stderr
+
+
+def test_a_sweep_combines_with_a_file_on_standard_input(sandbox):
+    (sandbox.work / "list").write_text("a\n")
+    done = sandbox.run("sh", "-c", "inspan run --dry-run --sweep x=1,2 -- echo {x} {} < list")
+    assert done.stdout == "echo 1 a\necho 2 a\n"
+
+
+def test_only_past_the_end_of_a_stream_is_an_error(sandbox):
+    done = sandbox.run("sh", "-c", "seq 2 | inspan run --only 1,5 -- echo {}", status=2)
+    assert done.stdout == "2\n"
+    assert "package 5, but there are 2" in done.stderr
+
+
+def test_numbers_of_an_array_may_stand_in_arithmetic(run):
+    done = run("--array", "0,21,010", "--shell", "--", "echo $(( {} * 2 ))", status=1)
+    assert done.stdout == "0\n42\n"
+    assert "010 for octal" in done.stderr
+
+
+def test_a_value_that_the_commands_own_shell_would_run_is_mentioned(run):
+    def warnings(given, *command):
+        return run("--dry-run", "--", *command, input=given).stderr.count("for code")
+
+    assert warnings("a\n$(b)\n;c\n", "env", "/bin/bash", "-ec", "echo {}") == 1
+    assert warnings("a\n", "sh", "-c", "echo {}") == 0
+    assert warnings("$(b)\n", "sh", "-c", "{}") == 0
+    assert warnings("$(b)\n", "sh", "-c", 'echo "$1"', "sh", "{}") == 0
+
+
+def test_two_packages_never_share_an_output_file(sandbox, run):
+    done = run("--output", "{/}.out", "--", "echo", "{}", input="a/x\na/x\nb/x\n", status=2)
+    assert "packages 0 and 2 would both write x.out" in done.stderr
+    assert (sandbox.work / "x.out").read_text() == "a/x\n"
 
 
 def test_work_starts_before_the_input_ends(spawn):
@@ -237,6 +276,33 @@ def test_the_bar_erases_no_output_and_inputs_cannot_control_the_terminal(sandbox
         job.wait(1)
         assert terminal.screen().startswith("unended\n")
         assert r"\x1b[2J\xff" in terminal.screen()
+
+
+class Console(Terminal):
+    def type(self, text):
+        os.write(self._master, text.encode())
+
+
+def test_no_bar_erases_lines_that_are_being_typed(spawn):
+    with Console() as terminal:
+        keyboard = terminal.streams["stdout"]
+        job = spawn(
+            "--", "sh", "-c", "sleep 1; echo got $0", "{}", stdin=keyboard, **terminal.streams
+        )
+        terminal.type("a\n")
+        terminal.wait_for("got a")
+        terminal.type("\x04")
+        job.wait()
+        assert "/s" not in terminal.screen()
+
+
+def test_no_bar_erases_the_prompt_of_a_shell(sandbox, run):
+    with Terminal() as terminal:
+        script = "set -m; inspan run -- sh -c 'sleep 1; echo over' & wait"
+        streams = terminal.streams | {"stdin": terminal.streams["stdout"]}
+        sandbox.run("bash", "-c", f"exec 3<>$(tty); {script}", **streams)
+        assert "over" in terminal.screen()
+        assert "/s" not in terminal.screen()
 
 
 def test_a_stopped_reader_pauses_the_job(sandbox, cluster, spawn):

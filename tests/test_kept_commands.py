@@ -379,6 +379,35 @@ def test_update_minds_equal_rows_indices_and_large_output(cluster, inspan, progr
 # Order among jobs
 
 
+def test_update_without_inputs_drops_nothing(inspan):
+    inspan("run", "--name", "n", "--", "echo", "{}", input="a\n")
+    done = inspan("run", "--name", "n", "--update", "--", "echo", "{}", input="", status=2)
+    assert "no inputs" in done.stderr
+    assert inspan("output", "n").stdout == "a\n"
+    assert "there are 1" in inspan("output", "n", "--only", 1, status=2).stderr
+
+
+def test_an_output_file_that_is_gone_is_mentioned_and_update_writes_it(sandbox, inspan, program):
+    words = ["--name", "n", "--array", "1-2", "--output", "{}.out", "--", "./work"]
+    inspan("run", *words)
+    program.ran()
+    (sandbox.work / "1.out").unlink()
+    assert "1 finished package is gone" in inspan("run", *words).stderr
+    inspan("run", "--update", *words)
+    assert program.ran() == ["1"]
+    assert (sandbox.work / "1.out").read_text() == "out 1\n"
+
+
+def test_wait_counts_causes_and_retry_admits_that_a_job_stays_held(cluster, inspan):
+    cluster()
+    inspan("submit", "--name", "a", "--array", "1-13", "--shell", "--", "exit $((1 + {} / 13))")
+    told = inspan("wait", "a", status=1).stderr
+    assert "and 1 more: it exited with status 2" in told
+    inspan("submit", "--name", "b", "--after", "a", "--", "true")
+    inspan("wait", "b", status=1)
+    assert "is held" in inspan("retry", "b", status=1).stderr
+
+
 def test_a_failed_parent_holds_its_children_until_it_is_retried(sandbox, inspan, program):
     program.write(f"{await_file('go')}; {FAILS_ON_3}")
     inspan("submit", "--name", "parent", "--array", "2-3", "--", "./work")

@@ -34,7 +34,7 @@ _inspan_offer_value() {
 _inspan_offer_own() {
     local current=$1 previous=$2 help line options=()
     local option='^ +(-(.), )?(--[a-z-]+)([= ]([^ ]+))?'
-    help=$("${COMP_WORDS[0]}" "${COMP_WORDS[1]}" --help 2>/dev/null)
+    help=$("${COMP_WORDS[0]/#\~/$HOME}" "${COMP_WORDS[1]}" --help 2>/dev/null)
     while IFS= read -r line; do
         [[ $line =~ $option ]] || continue
         options+=("${BASH_REMATCH[3]}")
@@ -55,7 +55,8 @@ _inspan() {
     local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} commands place
     COMPREPLY=()
     if ((COMP_CWORD == 1)) || [[ $previous == help && $COMP_CWORD == 2 ]]; then
-        mapfile -t commands < <("${COMP_WORDS[0]}" --help | sed -n 's/^  \([a-z]*\) .*/\1/p')
+        mapfile -t commands < <("${COMP_WORDS[0]/#\~/$HOME}" --help 2>/dev/null |
+            sed -n 's/^  \([a-z]*\) .*/\1/p')
         _inspan_offer "$current" "${commands[@]}" help --help --version
         return
     fi

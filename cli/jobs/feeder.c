@@ -2,6 +2,7 @@
 
 #include "cli/jobs/contact.h"
 #include "cli/jobs/row.h"
+#include "cli/jobs/selection.h"
 #include "common/alloc.h"
 #include "common/error.h"
 #include "common/text.h"
@@ -29,6 +30,18 @@ int feeder_open(struct feeder *feeder, struct recipe *recipe, struct flow *flow,
     return flow_open(flow, recipe->session, &recipe->terms.spec, options, error);
 }
 
+/* Inputs are most often missing because whatever should have written them has failed. */
+static int check_end(const struct recipe *recipe, uint64_t count, inspan_error *error)
+{
+    const struct job *old = &recipe->history.job;
+    if (count == 0 && recipe->history.replaced && job_size(old) > 0)
+        return error_set(error, INSPAN_EINVAL,
+                         "there are no inputs, so --update would drop all of job %s; if that is "
+                         "meant, use `inspan forget %s`",
+                         old->word, old->word);
+    return selection_check(&recipe->only, count, error);
+}
+
 /* As source_next, or PASSED_OVER for a package that --only leaves out. */
 static int take(struct feeder *feeder, struct bytes *package)
 {
@@ -38,7 +51,12 @@ static int take(struct feeder *feeder, struct bytes *package)
     if (span_empty(wanted))
         return INPUTS_END;
     inspan_error error;
-    const int code = source_next(&recipe->source, package, &error);
+    int code = source_next(&recipe->source, package, &error);
+    if ((code == INPUTS_END && check_end(recipe, feeder->index, &error)) ||
+        (code == INPUTS_READY && feeder->index >= wanted.first &&
+         screen_check(&recipe->screen, recipe->session, recipe->command, feeder->index, *package,
+                      &error)))
+        code = error.code;
     if (code < 0)
         feeder->error = error;
     if (code != INPUTS_READY)

@@ -1,6 +1,7 @@
 #include "cli/jobs/history.h"
 
 #include "cli/jobs/flow.h"
+#include "cli/jobs/screen.h"
 #include "common/alloc.h"
 #include "common/error.h"
 
@@ -48,6 +49,14 @@ static void remember(struct history *history, const struct report *report)
         (struct finding){key_of(history, report->index, BYTES(report->package)), report->index};
 }
 
+static bool has_lost_output(const struct history *history, const struct report *report)
+{
+    char *path = output_path(history->job.command, report->index, BYTES(report->package));
+    const bool lost = path && access(path, F_OK) != 0;
+    free(path);
+    return lost;
+}
+
 static int consider(struct history *history, const struct request *request,
                     const struct report *report, inspan_error *error)
 {
@@ -62,7 +71,9 @@ static int consider(struct history *history, const struct request *request,
                          "and --ignore-files keeps the results",
                          request->name, changed->path,
                          access(changed->path, F_OK) ? "gone" : "changed", report->index);
-    if (!changed && request->update)
+    const bool lost = !request->ignore_files && has_lost_output(history, report);
+    history->lost_outputs += lost;
+    if (!changed && !lost && request->update)
         remember(history, report);
     return 0;
 }
@@ -76,6 +87,11 @@ static int read_results(struct history *history, struct session *session,
     for (const struct report *report; !code && (report = flow_await(&flow, error));)
         code = consider(history, request, report, error);
     flow_close(&flow);
+    if (!error->code && history->lost_outputs && !request->update)
+        session_say(session,
+                    "inspan: warning: the --output of %" PRIu64 " finished package%s is gone; "
+                    "--update writes it again",
+                    history->lost_outputs, history->lost_outputs == 1 ? "" : "s");
     if (history->count)
         qsort(history->findings, history->count, sizeof *history->findings, compare);
     return error->code;

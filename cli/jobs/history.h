@@ -10,6 +10,7 @@ struct history {
     struct job job;
     struct finding *findings; /* sorted */
     size_t count, capacity;
+    uint64_t lost_outputs; /* successes whose file of --output is not there */
 };
 
 /* Starts no cluster. Without --update, a changed file is INSPAN_ECHANGED. Either way the caller

@@ -16,6 +16,7 @@ job_sources = files(
   'recipe.c',
   'request.c',
   'row.c',
+  'screen.c',
   'selection.c',
   'session.c',
   'sink.c',

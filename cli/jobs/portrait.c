@@ -48,6 +48,8 @@ static void print_command(const struct job *job)
         string_add_text(&text, i ? " " : "");
         string_add_quoted(&text, job->spec->arguments[i]);
     }
+    if (job->command && command_template(job->command)->commands)
+        string_add_text(&text, "each line of --commands");
     output_line("command   %s", text.size ? text.data : field_text(job->status, "program"));
     if (job->spec)
         output_line("in        %s", job->spec->directory);

@@ -22,10 +22,10 @@ static void add_placeholders(struct strings *words, const char *text)
     }
 }
 
-static bool input_is_pipe(void)
+static bool input_is(mode_t type)
 {
     struct stat status;
-    return fstat(STDIN_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
+    return fstat(STDIN_FILENO, &status) == 0 && (status.st_mode & S_IFMT) == type;
 }
 
 static void choose_standard_input(struct recipe *recipe, const Command__Template *template)
@@ -34,13 +34,21 @@ static void choose_standard_input(struct recipe *recipe, const Command__Template
     if (inputs->lines || inputs->commands || inputs->array || inputs->table)
         return;
     const bool wanted = template_wants_lines(template) || inputs->group || inputs->null_separated;
-    if (wanted && (!inputs->sweeps || input_is_pipe()))
+    if (wanted && (!inputs->sweeps || !input_is(S_IFCHR)))
         inputs->lines = "-";
-    if (inputs->lines && isatty(STDIN_FILENO))
-        session_say(recipe->session, "inspan: reading lines from the terminal; Ctrl-D ends them");
-    else if (!wanted && !inputs->sweeps && template->n_words && input_is_pipe())
+    if (!wanted && !inputs->sweeps && template->n_words && input_is(S_IFIFO))
         session_say(recipe->session, "inspan: the command runs once, and standard input is not "
                                      "read; write {} or --lines - to run it for each line");
+}
+
+bool recipe_reads_terminal(const struct recipe *recipe)
+{
+    const struct inputs_options *inputs = &recipe->inputs;
+    const char *const files[] = {inputs->lines, inputs->commands, inputs->table};
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (files[i] && strcmp(files[i], "-") == 0)
+            return isatty(STDIN_FILENO);
+    return false;
 }
 
 static int open_inputs(struct recipe *recipe, Command__Template *template, inspan_error *error)
@@ -67,11 +75,14 @@ static int open_inputs(struct recipe *recipe, Command__Template *template, inspa
         .placeholders = (const char *const *)recipe->placeholders.items,
     };
     choose_standard_input(recipe, template);
+    if (recipe_reads_terminal(recipe))
+        session_say(recipe->session, "inspan: reading lines from the terminal; Ctrl-D ends them");
     const int code = source_open(&recipe->source, recipe->session, inputs, error);
     if (code)
         return code;
     template->columns = (char **)inputs_columns(recipe->source.inputs, &template->n_columns);
     template->lines = inputs->lines || inputs->commands || inputs->array ? MAX(group, 1) : 0;
+    template->numbers = inputs->array != NULL;
     return 0;
 }
 
@@ -155,6 +166,9 @@ int recipe_init(struct recipe *recipe, struct session *session, const struct req
         (has_past && history_read(&recipe->history, session, request, error)))
         return error->code;
     complete_spec(recipe);
+    const uint64_t inputs = source_total(&recipe->source);
+    if (inputs && selection_check(&recipe->only, inputs, error))
+        return error->code;
     if (recipe->terms.spec.total > LIMIT_COMMANDS && !request->dry_run)
         return error_set(error, INSPAN_ELIMIT, "a job can have at most %llu commands",
                          (unsigned long long)LIMIT_COMMANDS);
@@ -164,6 +178,7 @@ int recipe_init(struct recipe *recipe, struct session *session, const struct req
 void recipe_fini(struct recipe *recipe)
 {
     source_close(&recipe->source);
+    screen_fini(&recipe->screen);
     history_fini(&recipe->history);
     job_fini(&recipe->parent);
     spans_clear(&recipe->only);

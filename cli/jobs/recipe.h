@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cli/jobs/history.h"
+#include "cli/jobs/screen.h"
 #include "cli/jobs/source.h"
 
 /* It must not move. */
@@ -11,6 +12,7 @@ struct recipe {
     const struct request *request;
     struct terms terms; /* its `spec` is the job's */
     struct source source;
+    struct screen screen;
     struct history history;
     struct job parent; /* of --after-each */
     struct spans only;
@@ -30,6 +32,8 @@ struct recipe {
 int recipe_init(struct recipe *recipe, struct session *session, const struct request *request,
                 inspan_error *error);
 void recipe_fini(struct recipe *recipe);
+
+bool recipe_reads_terminal(const struct recipe *recipe);
 
 /* Connects to the cluster that is to run the job, and settles --after: a kept job is told what it
  * comes after, and an attached one waits here. `stays` is whether the caller awaits the job's end.

@@ -10,6 +10,45 @@ static int refuse(inspan_error *error, const char *why)
     return error_set(error, INSPAN_EINVAL, "%s", why);
 }
 
+/* Read as lists, since a second value would otherwise drop the first one's inputs without a word.
+ */
+struct sources {
+    char **lines, **array, **table, **commands, **after_each;
+};
+
+static int take_one(const char *option, char **list, char **value, inspan_error *error)
+{
+    if (options_count(list) > 1)
+        return error_set(error, INSPAN_EINVAL,
+                         "%s can be given only once; --sweep makes combinations", option);
+    *value = list ? list[0] : NULL;
+    return 0;
+}
+
+static bool take_sources(const struct sources *sources, struct request *request,
+                         inspan_error *error)
+{
+    return !take_one("--lines", sources->lines, &request->lines, error) &&
+           !take_one("--array", sources->array, &request->array, error) &&
+           !take_one("--table", sources->table, &request->table, error) &&
+           !take_one("--commands", sources->commands, &request->commands, error) &&
+           !take_one("--after-each", sources->after_each, &request->after_each, error);
+}
+
+static bool has_source(const struct request *request)
+{
+    return request->lines || request->commands || request->array || request->table ||
+           request->sweeps;
+}
+
+static bool has_parallel_source(const struct request *request)
+{
+    for (const char *const *word = request->words; *word; word++)
+        if (strcmp(*word, ":::") == 0 || strcmp(*word, "::::") == 0)
+            return true;
+    return false;
+}
+
 static int check(const struct request *request, const struct words *strays, inspan_error *error)
 {
     if (strays->count)
@@ -25,8 +64,12 @@ static int check(const struct request *request, const struct words *strays, insp
     if (request->only && (request->name || request->after_each))
         return refuse(error, "--only is for attached jobs; `inspan retry` runs the failed packages "
                              "of a kept one");
-    if (request->after_each && (request->lines || request->commands || request->array ||
-                                request->table || request->sweeps || request->group))
+    if (!has_source(request) && !request->after_each && has_parallel_source(request) &&
+        !strstr(request->words[0], "parallel"))
+        return refuse(error,
+                      "inspan has no ::: or ::::; write --sweep x=a,b,c with {x}, or --lines "
+                      "FILE, or pipe the values in: printf '%s\\n' * | inspan run -- gzip {}");
+    if (request->after_each && (has_source(request) || request->group))
         return refuse(error,
                       "--after-each takes the inputs of that job, so no others can be given");
     if (request->follow && (request->unordered || request->json))
@@ -36,7 +79,8 @@ static int check(const struct request *request, const struct words *strays, insp
 }
 
 static int parse_and_run(const struct requester *requester, struct request *request,
-                         const struct poptOption *options, int argc, const char **argv)
+                         const struct sources *sources, const struct poptOption *options, int argc,
+                         const char **argv)
 {
     struct words strays = {0};
     const struct usage usage = {requester->synopsis, requester->description, options,
@@ -44,8 +88,9 @@ static int parse_and_run(const struct requester *requester, struct request *requ
     inspan_error error;
     int status;
     if (options_parse(&usage, argc, argv, &status))
-        status = check(request, &strays, &error) ? output_failure(&error)
-                                                 : session_run(requester->body, request);
+        status = !take_sources(sources, request, &error) || check(request, &strays, &error)
+                     ? output_failure(&error)
+                     : session_run(requester->body, request);
     options_free(&usage);
     return status;
 }
@@ -53,13 +98,14 @@ static int parse_and_run(const struct requester *requester, struct request *requ
 int request_main(const struct requester *requester, int argc, const char **argv)
 {
     struct request r = {0};
+    struct sources s = {0};
     const struct poptOption inputs[] = {
-        OPTION_TEXT("lines", &r.lines, "FILE", "a package for each line; - is standard input"),
-        OPTION_TEXT("array", &r.array, "RANGES", "for each number, as in 1-100:2,200"),
-        OPTION_TEXT("table", &r.table, "FILE", "for each row of CSV, TSV or JSON Lines"),
+        OPTION_LIST("lines", &s.lines, "FILE", "a package for each line; - is standard input"),
+        OPTION_LIST("array", &s.array, "RANGES", "for each number, as in 1-100:2,200"),
+        OPTION_LIST("table", &s.table, "FILE", "for each row of CSV, TSV or JSON Lines"),
         OPTION_LIST("sweep", &r.sweeps, "NAME=VALUES", "for each of a,b,c or 0:1:0.25; repeatable"),
-        OPTION_TEXT("commands", &r.commands, "FILE", "for each line, itself a shell command"),
-        OPTION_TEXT("after-each", &r.after_each, "JOB",
+        OPTION_LIST("commands", &s.commands, "FILE", "for each line, itself a shell command"),
+        OPTION_LIST("after-each", &s.after_each, "JOB",
                     "for each input of that job, once it has succeeded"),
         {"null", '0', POPT_ARG_NONE, &r.null_separated, 0, "lines end in NUL"},
         {"max-args", 'n', POPT_ARG_STRING, &r.group, 0, "pass N lines or numbers at once", "N"},
@@ -116,5 +162,5 @@ int request_main(const struct requester *requester, int argc, const char **argv)
                           : (struct poptOption)POPT_TABLEEND,
         POPT_TABLEEND,
     };
-    return parse_and_run(requester, &r, options, argc, argv);
+    return parse_and_run(requester, &r, &s, options, argc, argv);
 }

@@ -60,6 +60,17 @@ int selection_parse(const char *text, struct spans *spans, inspan_error *error)
                      "--only takes indices from 0, such as 3,7,9-12,40- or @FILE, not '%s'", text);
 }
 
+int selection_check(const struct spans *spans, uint64_t count, inspan_error *error)
+{
+    for (size_t i = 0; i < spans->count; i++)
+        if (spans->items[i].first >= count && spans->items[i].end != UINT64_MAX)
+            return error_set(error, INSPAN_EINVAL,
+                             "--only names package %" PRIu64 ", but there are %" PRIu64
+                             "; it takes their places, counted from 0, and not their values",
+                             spans->items[i].first, count);
+    return 0;
+}
+
 static void write_list(FILE *file, const struct spans *spans)
 {
     for (size_t i = 0; i < spans->count; i++) {

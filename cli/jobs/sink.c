@@ -225,10 +225,22 @@ bool sink_start_progress(struct sink *sink)
     return sink->progress.enabled;
 }
 
-/* Drawing erases the line, so it waits while a command's last line has no end. */
+static bool is_in_background(void)
+{
+    const pid_t foreground = tcgetpgrp(STDERR_FILENO);
+    return foreground > 0 && foreground != getpgrp();
+}
+
+/* Drawing erases the line, so it waits while a command's last line has no end, or the shell has the
+ * terminal. */
 void sink_show_progress(struct sink *sink, struct tally tally)
 {
     sink->tally = tally;
+    if (sink->progress.enabled && is_in_background()) {
+        sink->progress.shown = false;
+        sink->progress.drawn_ns = 0;
+        return;
+    }
     if (!sink->mid_line && !sink->filling.for_terminal &&
         !(sink->busy && sink->writing.for_terminal))
         progress_update(&sink->progress, tally);

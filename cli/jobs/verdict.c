@@ -6,6 +6,9 @@
 #include <inttypes.h>
 #include <sysexits.h>
 
+/* By cause; each has to be read from the store. */
+#define FAILURES_COUNTED 1000
+
 int verdict_read_failures(struct session *session, const struct job *job, uint64_t most,
                           int (*on_failure)(void *user, const struct report *report,
                                             struct transcript *transcript, inspan_error *error),
@@ -47,7 +50,7 @@ static int add_to_ledger(void *user, const struct report *report, struct transcr
 int verdict_fill_ledger(struct session *session, const struct job *job, struct ledger *ledger,
                         inspan_error *error)
 {
-    return verdict_read_failures(session, job, LEDGER_FAILURES, add_to_ledger,
+    return verdict_read_failures(session, job, FAILURES_COUNTED, add_to_ledger,
                                  &(struct filling){ledger, job->command}, error);
 }
 

@@ -3,6 +3,7 @@
 #include "common/alloc.h"
 #include "common/error.h"
 #include "proto/command/script.h"
+#include "proto/command/shell.h"
 #include "proto/frame.h"
 
 #include <stdlib.h>
@@ -12,8 +13,9 @@
 
 struct command {
     Command__Template *template;
-    struct patterns words; /* without a shell */
-    struct script script;  /* with --shell */
+    struct patterns words;            /* without a shell */
+    struct script script;             /* with --shell */
+    const struct pattern *own_script; /* the word of `words` that follows sh -c, if any */
     struct pattern workdir, output;
     struct patterns depends;
     bool uses_index;
@@ -57,6 +59,7 @@ static int parse_words(struct command *command, inspan_error *error)
     }
     if (template->lines && !holes)
         pattern_add_hole(patterns_grow(&command->words), (struct hole){.source = SOURCE_LINE});
+    command->own_script = shell_find_script(&command->words);
     return 0;
 }
 
@@ -109,6 +112,7 @@ static int check(struct command *command, inspan_error *error)
     int code = 0;
     if (!template->commands)
         code = template->shell ? parse_script(command, error) : parse_words(command, error);
+    command->template->numbers = command->script.holds_line;
     return code != 0 ? code : parse_paths(command, error);
 }
 
@@ -173,6 +177,17 @@ const char *command_program(const struct command *command)
     return command->words.items[0].count ? NULL : command->words.items[0].text.data;
 }
 
+static int check_number(const char *line, inspan_error *error)
+{
+    if (!*line || line[strspn(line, "0123456789")])
+        return error_set(error, INSPAN_EINVAL, "the package's value is no number");
+    if (line[0] == '0' && line[1])
+        return error_set(error, INSPAN_EINVAL,
+                         "the shell would take %s for octal; write the array without leading zeros",
+                         line);
+    return 0;
+}
+
 /* `row` needs row_fini also after a failure. */
 static int row_init(struct row *row, const struct command *command, uint64_t index,
                     struct bytes package, inspan_error *error)
@@ -186,6 +201,8 @@ static int row_init(struct row *row, const struct command *command, uint64_t ind
     char **lines = template->lines ? row->all.items + columns : NULL;
     row->values =
         (struct values){row->all.items, lines, row->all.count - columns, index, template->seed};
+    if (template->numbers && lines)
+        return check_number(lines[0], error);
     if (!template->commands || !lines)
         return 0;
     row->script = &row->listed;
@@ -208,6 +225,17 @@ bool command_uses_index(const struct command *command, struct bytes package)
     const bool uses = pattern_has_number(&row.listed.pattern);
     row_fini(&row);
     return uses;
+}
+
+bool command_makes_code(const struct command *command, struct bytes package)
+{
+    if (!command->own_script)
+        return false;
+    struct row row;
+    const bool makes = row_init(&row, command, 0, package, NULL) == 0 &&
+                       shell_would_parse(command->own_script, &row.values);
+    row_fini(&row);
+    return makes;
 }
 
 static void fill_all(const struct row *row, const struct patterns *patterns, struct strings *words)

@@ -37,6 +37,10 @@ bool template_wants_lines(const Command__Template *template);
 /* Whether what is done for `package` depends on its index, through {index}, {#} or {seed}. */
 bool command_uses_index(const struct command *command, struct bytes package);
 
+/* Whether the command starts a shell by itself, as in sh -c 'gzip {}', and a value of `package`
+ * would be syntax to that. */
+bool command_makes_code(const struct command *command, struct bytes package);
+
 /* The program that every package starts, as typed: the first word, or "/bin/sh". NULL if that
  * depends on the package. It is relative to the job's directory, also with --workdir. */
 const char *command_program(const struct command *command);

@@ -15,6 +15,7 @@ command_proto = declare_dependency(
     'pattern.c',
     'result.c',
     'script.c',
+    'shell.c',
     'strings.c',
     'syntax.c',
     'values.c',

@@ -42,6 +42,10 @@ int script_check(struct script *script, const Command__Template *template, bool 
         const struct hole *hole = &pattern->holes[i];
         if (hole->quoting != QUOTING_UNSAFE || hole_is_number(hole))
             continue;
+        if (hole_is_line(hole) && template->numbers && template->lines == 1) {
+            script->holds_line = true;
+            continue;
+        }
         char name[NAME_BYTES];
         text_printable(name, sizeof name, hole_name(hole, template));
         return error_set(error, INSPAN_EINVAL,

@@ -9,6 +9,7 @@
 struct script {
     struct pattern pattern;
     struct patterns mentions; /* see syntax.h */
+    bool holds_line;          /* as a literal, so that it must be a number */
 };
 
 /* Reads `pattern`, once that is filled in. Fails if a value would stand where no variable is safe.
