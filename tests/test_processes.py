@@ -311,8 +311,10 @@ def test_both_streams_of_a_failed_command_are_whole(run):
 
 
 def test_what_a_command_does_to_its_output_does_not_reach_the_next(up, run):
-    code = "import os; print(os.get_blocking(1)); os.set_blocking(1, False)"
-    assert run("--array 1-3 --cpus 4", sys.executable, "-c", code).stdout == "True\n" * 3
+    command = "[ $(({index} % 2)) = 0 ] && exec dd oflag=nonblock status=none; exec cat {}"
+    done = run("--lines - --cpus 4 --shell", command, input="/proc/self/fdinfo/1\n" * 100)
+    flags = [int(line.split()[1], 8) for line in done.stdout.splitlines() if "flags" in line]
+    assert [flag & os.O_NONBLOCK for flag in flags] == [0] * 50
 
 
 def test_quick_commands_do_not_wait_for_a_slow_one_after_them(up, spawn):
@@ -362,7 +364,7 @@ def test_an_output_path_is_as_typed_and_must_be_a_file(sandbox, run):
 
 def test_a_timeout_asks_first_and_then_kills_all(sandbox, up, run, script):
     body = f"[ $1 = 2 ] || exec echo $1\ntrap 'echo asked' TERM\n{DAEMONS}wait; wait; sleep 600"
-    done = run("--array 1-3 --timeout 2s", script("slow", body), status=1)
+    done = run("--array 1-3 --timeout 3s", script("slow", body), status=1)
     assert not sandbox.processes("sleep")
     assert done.stdout == "1\nso far\nasked\n3\n"
     assert "timeout" in done.stderr

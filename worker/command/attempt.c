@@ -25,6 +25,7 @@
 #define INLINE_BYTES (64 * KIB)
 #define INLINE_FAILURE_BYTES (4 * KIB)
 
+#define QUICK_US 10000 /* for a slower command, new pipes cost next to nothing */
 #define SECOND_THOUGHT_NS (200 * MS_NS)
 
 struct attempt {
@@ -257,7 +258,8 @@ int attempt_run(inspan_task *task, inspan_bytes package, inspan_buffer *result)
                               &attempt.invocation, &attempt.error);
     if (code == 0)
         code = execute(&attempt, result);
-    capture_close(&runner->capture);
+    /* One that failed or took long may have handed its pipes on, as ssh does to its master. */
+    capture_close(&runner->capture, code == 0 && attempt.result.wall_us < QUICK_US);
     if (attempt.draft.path && attempt.result.started)
         code = settle_output(&attempt, code);
     tidy(&attempt);

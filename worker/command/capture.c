@@ -14,33 +14,54 @@ int capture_init(struct capture *capture, inspan_task *task, inspan_error *error
 {
     *capture = (struct capture){.task = task, .packed = must(malloc(TASK_CHUNK_BYTES))};
     for (int stream = 0; stream < CAPTURE_STREAMS; stream++)
-        capture->pipes[stream].bytes = must(malloc(CAPTURE_BYTES));
+        capture->pipes[stream] = (struct pipe){-1, -1, .bytes = must(malloc(CAPTURE_BYTES))};
     if (getrandom(&capture->token, sizeof capture->token, 0) != sizeof capture->token)
         return error_system(error, "cannot get a random number");
     capture->token >>= 1; /* counting on from here never reaches 0 */
     return 0;
 }
 
+static void close_pipe(struct pipe *pipe)
+{
+    if (pipe->reader >= 0) {
+        close(pipe->reader);
+        close(pipe->writer);
+    }
+    pipe->reader = pipe->writer = -1;
+    pipe->widened = false;
+}
+
 void capture_fini(struct capture *capture)
 {
-    for (int stream = 0; stream < CAPTURE_STREAMS; stream++)
+    for (int stream = 0; stream < CAPTURE_STREAMS; stream++) {
+        close_pipe(&capture->pipes[stream]);
         free(capture->pipes[stream].bytes);
+    }
     free(capture->packed);
+}
+
+static bool open_pipe(struct pipe *pipe)
+{
+    pipe->size = 0;
+    /* The last command may have left it not blocking. */
+    if (pipe->writer >= 0)
+        return fcntl(pipe->writer, F_SETFL, 0) == 0;
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    pipe->reader = ends[0];
+    pipe->writer = ends[1];
+    return true;
 }
 
 int capture_open(struct capture *capture, inspan_error *error)
 {
     capture->token++;
     capture->chunks = 0;
-    int code = 0;
-    for (int stream = 0; stream < CAPTURE_STREAMS; stream++) {
-        int ends[2] = {-1, -1};
-        if (pipe2(ends, O_CLOEXEC) != 0)
-            code = error_system(error, "cannot make a pipe for a command");
-        capture->pipes[stream] =
-            (struct pipe){ends[0], ends[1], .bytes = capture->pipes[stream].bytes};
-    }
-    return code;
+    for (int stream = 0; stream < CAPTURE_STREAMS; stream++)
+        if (!open_pipe(&capture->pipes[stream]))
+            return error_system(error, "cannot make a pipe for a command");
+    return 0;
 }
 
 static void send_stream(struct capture *capture, int stream)
@@ -75,18 +96,17 @@ ssize_t capture_read(struct capture *capture, int stream, int fd)
 }
 
 /* It stops at what was there, since a process that is no descendant may hold the pipe too. */
-void capture_close(struct capture *capture)
+void capture_close(struct capture *capture, bool reuse)
 {
     for (int stream = 0; stream < CAPTURE_STREAMS; stream++) {
-        const struct pipe *pipe = &capture->pipes[stream];
-        if (pipe->reader < 0)
-            continue;
+        struct pipe *pipe = &capture->pipes[stream];
         int waiting = 0;
-        ioctl(pipe->reader, FIONREAD, &waiting);
-        close(pipe->writer);
+        if (pipe->reader >= 0)
+            ioctl(pipe->reader, FIONREAD, &waiting);
         for (ssize_t got = 1; waiting > 0 && got > 0; waiting -= (int)got)
             got = capture_read(capture, stream, pipe->reader);
-        close(pipe->reader);
+        if (!reuse)
+            close_pipe(pipe);
     }
 }
 

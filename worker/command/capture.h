@@ -27,11 +27,10 @@ struct capture {
 int capture_init(struct capture *capture, inspan_task *task, inspan_error *error);
 void capture_fini(struct capture *capture);
 
-/* Once for an attempt. Each has pipes of its own, since a command can change their flags or hand
- * them to another process. Closing takes what is left in them, and is needed also after a failure.
- */
+/* Once for an attempt. Closing takes what is left in the pipes, and is needed also after a failure.
+ * With `reuse` they are kept for the next. */
 int capture_open(struct capture *capture, inspan_error *error);
-void capture_close(struct capture *capture);
+void capture_close(struct capture *capture, bool reuse);
 
 /* One read from `fd` for that stream; sends a chunk if that fills one. Returns what read does. */
 ssize_t capture_read(struct capture *capture, int stream, int fd);

@@ -1,16 +1,12 @@
-family = declare_dependency(
-  dependencies: common,
-  link_with: static_library('family', 'family.c', dependencies: common, kwargs: internal),
-)
-
 # The parts that need no worker, and so have unit tests.
 command_parts = declare_dependency(
-  dependencies: [command_proto, family, transport, libcrypto],
+  dependencies: [command_proto, transport, libcrypto],
   link_with: static_library(
     'command_parts',
     'binary.c',
     'den.c',
     'draft.c',
+    'family.c',
     'folders.c',
     dependencies: [transport, libcrypto],
     kwargs: internal,

@@ -14,7 +14,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define GRACE_NS (3 * SECOND_NS)     /* leaves time to tidy before the worker kills the executor */
+/* Leaves time to tidy before the worker, or `inspan down`, kills the executor. */
+#define GRACE_NS (2 * SECOND_NS)
+
 #define HOPELESS_NS (60 * SECOND_NS) /* after SIGKILL; a terabyte takes a while to free */
 #define LAST_WAIT_NS SECOND_NS       /* the same when stopping */
 #define KILL_AGAIN_NS (20 * MS_NS)
