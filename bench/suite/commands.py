@@ -11,6 +11,10 @@ from .cluster import Cluster, medians
 from .lab import Lab, Words, run
 from .report import Baseline, Row, Target
 
+# The number comes last. With exactly one argument GNU true loads a locale, which the bare
+# loop does not pay for.
+TRUE = ("/bin/true", "-")
+
 FOR_EACH_CORE = 4000
 FOR_EACH_CORE_IN_PARALLEL = 300  # GNU parallel is that much slower
 
@@ -42,14 +46,14 @@ def _spawn_loop(lab: Lab) -> Baseline:
 def _piped(lab: Lab, tool: str, count: int) -> Baseline:
     if not shutil.which(tool.split()[0]):
         return Baseline(None, f"{tool}, which is missing")
-    return Baseline(_rate(lab, ["sh", "-c", f"seq {count} | {tool} /bin/true"], count), tool)
+    return Baseline(_rate(lab, ["sh", "-c", f"seq {count} | {tool} {' '.join(TRUE)}"], count), tool)
 
 
 def _inspan(cluster: Cluster, kept: bool) -> float:
     count = _count(cluster.lab)
     name = ["--name", uuid.uuid4().hex] if kept else []
     began = time.monotonic()
-    cluster.run("inspan", "run", *name, "--array", f"1-{count}", "--", "/bin/true")
+    cluster.run("inspan", "run", *name, "--array", f"1-{count}", "--", *TRUE)
     return count / (time.monotonic() - began)
 
 
