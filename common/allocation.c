@@ -51,16 +51,31 @@ static void read_answer(int fd, char *answer)
     }
 }
 
+/* Users set these for their own listings; they would hide our jobs, or ask before cancelling. */
+char **allocation_environment(void)
+{
+    size_t count = 0, kept = 0;
+    while (environ && environ[count])
+        count++;
+    char **entries = calloc(count + 1, sizeof *entries);
+    for (size_t i = 0; entries && i < count; i++)
+        if (strncmp(environ[i], "SQUEUE_", 7) != 0 && strncmp(environ[i], "SCANCEL_", 8) != 0)
+            entries[kept++] = environ[i];
+    return entries;
+}
+
 char *allocation_ask(const char *const *argv)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return NULL;
-    const struct spawn spawn = {
-        .path = argv[0], .argv = (char *const *)argv, .fds = {0, ends[1], ends[1]}};
+    char **environment = allocation_environment();
+    const struct spawn spawn = {argv[0], (char *const *)argv, environment,
+                                .fds = {0, ends[1], ends[1]}};
     char *answer = calloc(1, 1 + ANSWER_BYTES);
     pid_t pid;
     const bool started = answer && spawn_child(&spawn, &pid, NULL) == 0;
+    free(environment);
     close(ends[1]);
     if (started) {
         answer[0] = '\n';

@@ -24,6 +24,10 @@ bool allocation_has_ended(const struct allocation *allocation);
  * if it has none, or that is not known. May ask the scheduler. */
 long long allocation_end(void);
 
+/* The environment for a scheduler's commands, for the caller to free, but not its entries; or NULL.
+ */
+char **allocation_environment(void);
+
 /* All that a scheduler's command prints within some seconds, after a newline, for the caller to
  * free; or NULL. */
 char *allocation_ask(const char *const *argv);

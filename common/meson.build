@@ -13,6 +13,7 @@ common = declare_dependency(
     'level.c',
     'log.c',
     'owner.c',
+    'procstat.c',
     'settings.c',
     'smallfile.c',
     'spans.c',

@@ -1,5 +1,6 @@
 #include "common/owner.h"
 
+#include "common/procstat.h"
 #include "common/smallfile.h"
 
 #include <ctype.h>
@@ -9,26 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-struct process {
-    char state;
-    char threads[16];
-    char started[24];
-};
-
-static bool read_process(const char *pid, struct process *process)
-{
-    char path[64];
-    char text[1024];
-    snprintf(path, sizeof path, "/proc/%s/stat", pid);
-    if (smallfile_read(path, text, sizeof text) < 0)
-        return false;
-    const char *after_name = strrchr(text, ')');
-    return after_name && sscanf(after_name,
-                                ") %c %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s "
-                                "%*s %15s %*s %23s",
-                                &process->state, process->threads, process->started) == 3;
-}
 
 static void make_word(char *text)
 {
@@ -57,9 +38,10 @@ void owner_self(struct owner *owner)
 {
     find_place(owner);
     snprintf(owner->pid, sizeof owner->pid, "%d", getpid());
-    struct process process;
-    snprintf(owner->started, sizeof owner->started, "%s",
-             read_process(owner->pid, &process) ? process.started : "-");
+    struct procstat stat;
+    if (procstat_read(getpid(), &stat))
+        snprintf(owner->started, sizeof owner->started, "%lld", stat.fields[PROCSTAT_STARTED]);
+    make_word(owner->started);
     allocation_current(owner->host, &owner->allocation);
 }
 
@@ -90,13 +72,13 @@ static bool known_to_differ(const char *a, const char *b)
 
 static bool process_is_gone(const struct owner *owner)
 {
-    struct process process;
-    if (!read_process(owner->pid, &process)) /* /proc may hide other users' processes */
-        return kill((pid_t)strtol(owner->pid, NULL, 10), 0) != 0 && errno == ESRCH;
-    if (known_to_differ(process.started, owner->started))
-        return true;
-    /* A process whose first thread has ended shows as a zombie while the others run. */
-    return (process.state == 'Z' || process.state == 'X') && strtol(process.threads, NULL, 10) <= 1;
+    const pid_t pid = (pid_t)strtol(owner->pid, NULL, 10);
+    struct procstat stat;
+    if (!procstat_read(pid, &stat)) /* /proc may hide other users' processes */
+        return kill(pid, 0) != 0 && errno == ESRCH;
+    char started[sizeof owner->started];
+    snprintf(started, sizeof started, "%lld", stat.fields[PROCSTAT_STARTED]);
+    return !stat.running || known_to_differ(started, owner->started);
 }
 
 bool owner_is_gone(const struct owner *owner)

@@ -23,6 +23,8 @@ void hub_settle(struct hub *hub)
     while (!list_empty(&hub->chores) || !list_empty(&hub->flushes))
         run_chores(list_empty(&hub->chores) ? &hub->flushes : &hub->chores);
     uv_idle_stop(&hub->wake);
+    if (list_empty(&hub->lazy_chores))
+        uv_timer_stop(&hub->lazy_timer);
 }
 
 static void on_prepare(uv_prepare_t *prepare)

@@ -3,8 +3,10 @@
 
 #include <math.h>
 
-/* Long enough to hide the cost of a message, and short enough not to matter at a job's end. */
-#define BATCH_NS (2.0 * MS_NS)
+/* Long enough to hide the cost of a message, and short enough not to matter at a job's end. Lanes
+ * of several speeds need a finer grain to end together. */
+#define BATCH_NS (5.0 * MS_NS)
+#define MIXED_BATCH_NS (2.0 * MS_NS)
 #define BATCH_BYTES (512.0 * KIB)
 
 /* Past these, waiting for the next package costs next to nothing. A device is dearer than a core.
@@ -40,8 +42,14 @@ uint32_t pace_batch(const struct job *job, const struct variant *variant)
 {
     if (variant->package_ns == 0)
         return 1;
-    const double count = MIN(BATCH_NS / variant->package_ns, BATCH_BYTES / item_weight(job));
+    const double length_ns = job->variant_count > 1 ? MIXED_BATCH_NS : BATCH_NS;
+    const double count = MIN(length_ns / variant->package_ns, BATCH_BYTES / item_weight(job));
     return (uint32_t)MAX(1, MIN(count, LIMIT_BATCH_COUNT));
+}
+
+static double batch_ns(const struct job *job, const struct variant *variant)
+{
+    return pace_batch(job, variant) * variant->package_ns;
 }
 
 uint32_t pace_depth(const struct job *job, const struct variant *variant)
@@ -49,12 +57,14 @@ uint32_t pace_depth(const struct job *job, const struct variant *variant)
     const double longest_ns = variant->needs.milli_gpus ? PREFETCH_GPU_NS : PREFETCH_CPU_NS;
     if (variant->package_ns == 0 || variant->package_ns > longest_ns)
         return 1;
-    return variant->package_ns > 2 * BATCH_NS || item_weight(job) > 4 * MIB ? 2 : 4;
+    if (variant->package_ns > 2 * MIXED_BATCH_NS || item_weight(job) > 4 * MIB)
+        return 2;
+    return batch_ns(job, variant) > MIXED_BATCH_NS ? 3 : 4;
 }
 
 uint64_t pace_patience_ns(const struct job *job, const struct variant *variant)
 {
-    const double queued_ns = (pace_depth(job, variant) - 1) * variant->package_ns;
+    const double queued_ns = (pace_depth(job, variant) - 1) * batch_ns(job, variant);
     return (uint64_t)(PATIENCE_NS + 2 * queued_ns);
 }
 

@@ -11,7 +11,7 @@
 /* Over a network a bell can overtake its message. Within a host it cannot, so there the naps only
  * make up for a lost bell. */
 #define NETWORK_NAP_NS (50 * US_NS)
-#define LOCAL_NAP_NS (16 * MS_NS)
+#define LOCAL_NAP_NS (100 * MS_NS)
 #define TRANSFER_NAP_NS MS_NS /* the longest while a transfer to a live peer is open */
 #define LONGEST_NAP_NS SECOND_NS
 #define MESSAGES_PER_TURN 256
