@@ -14,7 +14,7 @@
 
 #define FIRST_CLIENT_MS 30000 /* a cluster that was started for a client waits this long for it */
 #define LINGER_MS 300         /* and this long for the next job */
-#define STOP_MS 3000
+#define STOP_MS 2500 /* longer than a package has to end, and shorter than `inspan down` waits */
 #define CLAIM_TRIES 20
 
 void broker_changed(struct broker *broker)

@@ -15,6 +15,10 @@
 #define SHORTEST_PAUSE_NS (10 * MS_NS)
 #define LONGEST_PAUSE_NS (500 * MS_NS)
 
+#define GATHER_NS (20 * MS_NS)
+#define GATHER_AFTER_GROUPS 16
+#define GATHER_BELOW_BYTES (64 * KIB)
+
 struct clerk {
     struct mailbox *mailbox;
     const struct store_options *options;
@@ -25,6 +29,8 @@ struct clerk {
     bool starved; /* the last step of sweeping found no room */
     inspan_error write_error, read_error;
     uint64_t full_since_ns; /* 0 while there is room */
+    uint64_t worked_ns;
+    unsigned small_groups; /* in quick succession */
 };
 
 static bool is_fatal(const inspan_error *error)
@@ -210,6 +216,34 @@ static void close_store(struct clerk *clerk, struct operation *operation)
     answer_until(clerk, &clerk->queue);
 }
 
+/* How many rows are queued, if that is all and they are small; otherwise 0. */
+static size_t small_rows(const struct clerk *clerk)
+{
+    size_t count = 0, bytes = 0;
+    LIST_EACH (struct operation, operation, &clerk->queue, node) {
+        bytes += batch_weight(&operation->row);
+        if (operation->verb != VERB_PUT || bytes >= GATHER_BELOW_BYTES)
+            return 0;
+        count++;
+    }
+    return count;
+}
+
+/* A steady trickle of small rows would have a commit for each, and that takes more from the lanes
+ * than the rows do. If waiting gathers nothing, then somebody waits for each commit. */
+static void gather(struct clerk *clerk)
+{
+    const size_t before = small_rows(clerk);
+    const bool trickle = before > 0 && clock_now_ns() - clerk->worked_ns < GATHER_NS;
+    clerk->small_groups = trickle ? clerk->small_groups + 1 : 0;
+    if (clerk->small_groups < GATHER_AFTER_GROUPS)
+        return;
+    mailbox_pause(clerk->mailbox, GATHER_NS);
+    mailbox_take_requests(clerk->mailbox, &clerk->queue, false);
+    if (small_rows(clerk) <= before + 1)
+        clerk->small_groups = 0;
+}
+
 void clerk_run(struct mailbox *mailbox, const struct store_options *options)
 {
     struct clerk clerk = {.mailbox = mailbox, .options = options};
@@ -224,8 +258,11 @@ void clerk_run(struct mailbox *mailbox, const struct store_options *options)
             close_store(&clerk, first);
             return;
         }
-        if (first)
+        if (first) {
+            gather(&clerk);
             work_group(&clerk);
+            clerk.worked_ns = clock_now_ns();
+        }
         if (clerk.sweeping)
             sweep(&clerk);
     }
