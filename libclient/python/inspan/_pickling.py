@@ -1,11 +1,12 @@
 """cloudpickle, with out-of-band buffers, futures as values, and what a pool of processes would
 give by sharing `__main__`: a class stays one class, and an initializer's globals stay set."""
 
+import marshal
 import pickle
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
-from types import FunctionType, SimpleNamespace
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 import cloudpickle
@@ -85,6 +86,8 @@ class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, Future):
             return resolved(value)
+        if isinstance(value, CodeType):  # cloudpickle 3.1.3 drops the file name, for tracebacks too
+            return marshal.loads, (marshal.dumps(value),)
         return for_worker(value, super().reducer_override(value))
 
 
