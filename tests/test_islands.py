@@ -78,6 +78,19 @@ def test_an_island_whose_relay_dies_is_started_again(sandbox, cluster, stream, r
     assert "starting again" in next(up.dir.glob("island*.log")).read_text()
 
 
+def test_an_island_is_started_again_once_it_has_no_worker(sandbox, cluster, stream):
+    up = cluster(options=ALONE)
+    island = join(sandbox, "--ranks", 3)
+    first, last = (worker["pid"] for worker in workers(wait_for_workers(up, 2)))
+    os.kill(first, signal.SIGKILL)
+    assert workers(wait_for_workers(up, 1))[0]["pid"] == last
+    os.kill(last, signal.SIGKILL)
+    wait_for_workers(up, 2)
+    stream.run(count=20)
+    up.down()
+    island.wait()
+
+
 def test_islands_outlive_a_brokers_restart(sandbox, cluster, stream):
     up = cluster(options=ALONE)
     islands = [join(sandbox), join(sandbox, "--ranks", 2)]

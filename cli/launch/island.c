@@ -53,14 +53,37 @@ int island_await_joined(struct watch *watch, inspan_error *error)
 /* mpirun may live on after rank 0. That is its first child, if the first host is this one. */
 static struct process find_relay(const struct watch *watch)
 {
-    return watch->first_is_here ? process_first_child(watch->inbox->awaited, "inspand")
+    return watch->first_is_here ? process_first_child(watch->inbox->awaited, "inspand", 0)
                                 : (struct process){0};
+}
+
+/* What an island cannot do without. Its workers are in sight only if all ranks are on this host. */
+struct crew {
+    struct process relay, worker;
+};
+
+/* Says what it has lost, or gives NULL. */
+static const char *find_loss(const struct watch *watch, struct crew *crew)
+{
+    if (crew->relay.pid && !process_is_running(crew->relay))
+        return "the relay has died";
+    if (!crew->worker.pid || process_is_running(crew->worker))
+        return NULL;
+    const struct process next =
+        process_first_child(watch->inbox->awaited, "inspand", crew->relay.pid);
+    if (!next.pid)
+        return "every worker is lost";
+    crew->worker = next;
+    return NULL;
 }
 
 int island_follow(struct watch *watch, inspan_error *error)
 {
     struct inbox *inbox = watch->inbox;
     const struct process relay = find_relay(watch);
+    struct crew crew = {relay};
+    if (plan_launcher(watch->plan, &watch->plan->shape) == LAUNCHER_MPIRUN_HERE)
+        crew.worker = process_first_child(inbox->awaited, "inspand", relay.pid);
     /* A relay's last words take a moment to come through the launcher. */
     for (int looks_since_death = 0; !watch->has_left && inbox->wish != WISH_DOWN;) {
         const enum news news = read_news(watch, error);
@@ -71,8 +94,9 @@ int island_follow(struct watch *watch, inspan_error *error)
             continue;
         if (!inbox->awaited)
             return watch_launcher_ended(watch, error);
-        if (relay.pid && !process_is_running(relay) && ++looks_since_death > 1)
-            return error_set(error, INSPAN_ENOCLUSTER, "the relay has died");
+        const char *loss = find_loss(watch, &crew);
+        if (loss && ++looks_since_death > 1)
+            return error_set(error, INSPAN_ENOCLUSTER, "%s", loss);
         inbox_wait(inbox, now_ms() + LOOK_INTERVAL_MS);
     }
     if (!watch->has_left && inbox->awaited)

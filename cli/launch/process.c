@@ -1,11 +1,10 @@
 #include "cli/launch/process.h"
 
 #include "cli/events.h"
-#include "common/smallfile.h"
+#include "common/procstat.h"
 
 #include <dirent.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -14,56 +13,30 @@
 /* SIGKILL does not end a process that is stuck in a driver or a dead file system. */
 #define KILL_TIMEOUT_MS 3000
 
-/* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum {
-    STAT_PARENT = 4,
-    STAT_SESSION = 6,
-    STAT_THREADS = 20,
-    STAT_STARTED = 22,
-};
-
-struct stat_line {
-    char name[64];
-    long long fields[STAT_STARTED + 1];
-};
-
 /* False unless the process is running. */
-static bool read_stat(pid_t pid, struct stat_line *line)
+static bool read_stat(pid_t pid, struct procstat *line)
 {
-    char path[32], text[1024];
-    snprintf(path, sizeof path, "/proc/%d/stat", pid);
-    if (smallfile_read(path, text, sizeof text) < 0)
-        return false;
-    const char *name = strchr(text, '(');
-    char *at = strrchr(text, ')');
-    if (!name || !at || strlen(at) < 3)
-        return false;
-    snprintf(line->name, sizeof line->name, "%.*s", (int)(at - name - 1), name + 1);
-    const char state = at[2];
-    at += 3;
-    for (int field = STAT_PARENT; field <= STAT_STARTED; field++)
-        line->fields[field] = strtoll(at, &at, 10);
-    return (state != 'Z' && state != 'X') || line->fields[STAT_THREADS] > 1;
+    return procstat_read(pid, line) && line->running;
 }
 
 struct process process_find(pid_t pid, const char *name)
 {
-    struct stat_line line;
+    struct procstat line;
     if (!read_stat(pid, &line) || (name && strcmp(line.name, name) != 0))
         return (struct process){0};
-    return (struct process){pid, line.fields[STAT_STARTED]};
+    return (struct process){pid, line.fields[PROCSTAT_STARTED]};
 }
 
 /* PBS's daemon outlives its jobs, so there it is that daemon's child. */
 struct process process_find_anchor(void)
 {
     struct process below = {0};
-    struct stat_line line;
+    struct procstat line;
     for (pid_t pid = getppid(); pid > 0 && read_stat(pid, &line);
-         pid = (pid_t)line.fields[STAT_PARENT]) {
+         pid = (pid_t)line.fields[PROCSTAT_PARENT]) {
         if (strcmp(line.name, "pbs_mom") == 0)
             return below;
-        below = (struct process){pid, line.fields[STAT_STARTED]};
+        below = (struct process){pid, line.fields[PROCSTAT_STARTED]};
         if (strcmp(line.name, "slurmstepd") == 0 || strcmp(line.name, "salloc") == 0)
             return below;
     }
@@ -91,7 +64,7 @@ bool process_await(struct process process, uint64_t timeout_ms)
 }
 
 /* The next process of the listing, which may be NULL, that has `value` in `field`; or 0. */
-static pid_t next_matching(DIR *processes, int field, pid_t value, struct stat_line *line)
+static pid_t next_matching(DIR *processes, int field, pid_t value, struct procstat *line)
 {
     for (const struct dirent *entry; processes && (entry = readdir(processes));) {
         const pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
@@ -101,15 +74,15 @@ static pid_t next_matching(DIR *processes, int field, pid_t value, struct stat_l
     return 0;
 }
 
-struct process process_first_child(pid_t parent, const char *name)
+struct process process_first_child(pid_t parent, const char *name, pid_t except)
 {
     DIR *processes = opendir("/proc");
     struct process first = {0};
-    struct stat_line line;
-    for (pid_t pid; (pid = next_matching(processes, STAT_PARENT, parent, &line));)
-        if (strcmp(line.name, name) == 0 &&
-            (!first.pid || line.fields[STAT_STARTED] < first.started))
-            first = (struct process){pid, line.fields[STAT_STARTED]};
+    struct procstat line;
+    for (pid_t pid; (pid = next_matching(processes, PROCSTAT_PARENT, parent, &line));)
+        if (pid != except && strcmp(line.name, name) == 0 &&
+            (!first.pid || line.fields[PROCSTAT_STARTED] < first.started))
+            first = (struct process){pid, line.fields[PROCSTAT_STARTED]};
     if (processes)
         closedir(processes);
     return first;
@@ -120,7 +93,7 @@ static bool kill_matching(int field, pid_t value)
 {
     DIR *processes = opendir("/proc");
     bool found = false;
-    struct stat_line line;
+    struct procstat line;
     for (pid_t pid; (pid = next_matching(processes, field, value, &line));)
         found |= kill(pid, SIGKILL) == 0;
     if (processes)
@@ -133,7 +106,7 @@ void process_kill_session(struct process leader)
     if (!process_is_running(leader))
         return;
     const uint64_t since_ms = now_ms();
-    while (kill_matching(STAT_SESSION, leader.pid) && now_ms() - since_ms < KILL_TIMEOUT_MS)
+    while (kill_matching(PROCSTAT_SESSION, leader.pid) && now_ms() - since_ms < KILL_TIMEOUT_MS)
         nap(since_ms);
 }
 
@@ -151,7 +124,7 @@ void process_kill_descendants(void)
 {
     const uint64_t since_ms = now_ms();
     while (has_children() && now_ms() - since_ms < KILL_TIMEOUT_MS) {
-        kill_matching(STAT_PARENT, getpid());
+        kill_matching(PROCSTAT_PARENT, getpid());
         nap(since_ms);
     }
 }

@@ -14,8 +14,8 @@ struct process {
 /* None, unless `pid` is running and, if `name` is given, that program. */
 struct process process_find(pid_t pid, const char *name);
 
-/* The oldest running child of `parent` that is that program, or none. */
-struct process process_first_child(pid_t parent, const char *name);
+/* The oldest running child of `parent` that is that program and not `except`; or none. */
+struct process process_first_child(pid_t parent, const char *name, pid_t except);
 
 /* The ancestor of this process that ends when its batch job or step does, or none. */
 struct process process_find_anchor(void);
