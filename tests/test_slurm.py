@@ -186,6 +186,19 @@ def test_a_cluster_ends_with_its_script(sandbox, slurm):
 
 
 @LAUNCHERS
+@pytest.mark.parametrize("shape", ["-N3", pytest.param("-wh1 : -wh3", marks=pytest.mark.slow)])
+def test_a_job_leaves_no_files_on_its_nodes(sandbox, slurm, bed, launcher, shape):
+    def files():
+        return [bed.run(host, ["ls", "-A", "/tmp", "/dev/shm"]) for host in bed.hosts]
+
+    before = files()
+    script = "inspan run --array 1-9 -- true"
+    slurm.sbatch(script, *shape.split(), env={"INSPAN_LAUNCHER": launcher}).wait()
+    wait_until(lambda: not any(map(sandbox.processes, ["inspan", "slurmstepd"])), "the job to go")
+    assert files() == before
+
+
+@LAUNCHERS
 def test_an_ordinary_user_with_no_ssh_and_a_read_only_home(sandbox, slurm, tree, launcher):
     for folder in (sandbox.home.parent, sandbox.work):
         folder.chmod(0o777)
@@ -263,6 +276,22 @@ def test_a_fresh_job_resumes_one_that_ran_out_of_time(sandbox, slurm, limit, scr
     (sandbox.work / "go").touch()
     slurm.sbatch(RUN_RESUMABLE, "-wh3").wait()
     assert_resumed(sandbox)
+
+
+def test_a_users_filters_for_squeue_do_not_hide_the_limit(slurm):
+    status = status_in(slurm, "--time=10", env={"SQUEUE_STATES": "PENDING"})
+    assert 450 < status["broker"]["left_s"] <= 570
+
+
+@pytest.mark.slow
+def test_no_package_starts_that_is_stated_to_outlast_the_job(sandbox, slurm):
+    """The first ends with less than its stated time left."""
+    program(sandbox, 'echo $1 >>started; until [ "$(date +%s)" -ge $TURN ]; do sleep 0.2; done')
+    run = "inspan run --name timed --time 10m --array 1-3 -- ./program {}"
+    slurm.sbatch(f"{ends_in(640)}; export TURN=$(($(date +%s) + 12)); {run}").wait(75)
+    assert lines(sandbox, "started") == ["1"]
+    slurm.sbatch(f"TURN=0 {run}").wait()
+    assert lines(sandbox, "started") == ["1", "2", "3"]
 
 
 def release(slurm, job):

@@ -180,12 +180,28 @@ static void set_one_machine(struct words *environment, const struct scratch *scr
                     scratch->memory);
 }
 
+/* Slurm makes a step's TMPDIR on each node, and nobody removes it. Open MPI 4 removes the folder
+ * that it is given, and Open MPI 5 makes one of its own. */
+static void set_temporary(struct words *environment, const struct plan *plan,
+                          enum launcher launcher, const struct scratch *scratch)
+{
+    const char *chosen = plan->settings.values[SETTING_TMPDIR];
+    if (plan->roster.scheduler != SCHEDULER_SLURM || launcher < LAUNCHER_MPIRUN) {
+        set_default(environment, "TMPDIR", scratch->temporary);
+        return;
+    }
+    if (chosen)
+        set_default(environment, "TMPDIR", chosen);
+    if (launcher == LAUNCHER_MPIRUN && OPEN_MPI_MAJOR < 5)
+        set_default(environment, "OMPI_MCA_orte_top_session_dir", scratch->temporary);
+}
+
 struct words environment_make(const struct plan *plan, enum launcher launcher,
                               const struct scratch *scratch)
 {
     struct words environment = {0};
     if (*scratch->temporary)
-        set_default(&environment, "TMPDIR", scratch->temporary);
+        set_temporary(&environment, plan, launcher, scratch);
     if (plan_needs_agent(plan))
         set_agent(&environment, plan, scratch);
     inherit(&environment, plan);

@@ -7,6 +7,7 @@
 #include "common/spawn.h"
 
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* mpirun gives its ranks a second between SIGTERM and SIGKILL. */
@@ -15,7 +16,8 @@
 static int write_agent(const struct plan *plan, const struct scratch *scratch, inspan_error *error)
 {
     char path[PATH_MAX];
-    if (!*scratch->temporary || smallfile_path(path, scratch->temporary, AGENT_FILE) != 0)
+    if (!*scratch->temporary || smallfile_path(path, scratch->temporary, AGENT_FOLDER) != 0 ||
+        mkdir(path, S_IRWXU) != 0 || smallfile_path(path, scratch->temporary, AGENT_FILE) != 0)
         return error_set(error, INSPAN_ESYSTEM, "cannot make a temporary folder; set TMPDIR");
     return slurm_write_agent(plan, path, error);
 }

@@ -4,8 +4,9 @@
 
 #include <limits.h>
 
-/* In the temporary folder: what mpirun runs in place of ssh. */
-#define AGENT_FILE "agent"
+/* In the temporary folder: what mpirun runs in place of ssh. It would remove a file at the top. */
+#define AGENT_FOLDER "agent"
+#define AGENT_FILE AGENT_FOLDER "/script"
 
 /* A path is empty where there is no such folder; MPI then uses its default. */
 struct scratch {

@@ -4,6 +4,7 @@
 
 #include "cli/events.h"
 #include "common/alloc.h"
+#include "common/allocation.h"
 #include "common/error.h"
 #include "common/spawn.h"
 #include "common/util.h"
@@ -16,16 +17,6 @@
 #include <unistd.h>
 
 #define PATIENCE_MS 60000
-
-/* Users set these for their own listings; they would hide our jobs, or ask before cancelling. */
-static struct words plain_environment(void)
-{
-    struct words environment = {0};
-    for (char **variable = environ; *variable; variable++)
-        if (strncmp(*variable, "SQUEUE_", 7) != 0 && strncmp(*variable, "SCANCEL_", 8) != 0)
-            words_add(&environment, *variable);
-    return environment;
-}
 
 static char *take_text(int fd)
 {
@@ -67,8 +58,8 @@ static int start(struct spawn *spawn, const char *input, pid_t *pid, inspan_erro
 
 struct reply tool_run(struct words *command, const char *input)
 {
-    struct words environment = plain_environment();
-    struct spawn spawn = {command->items[0], command->items, environment.items};
+    char **environment = must(allocation_environment());
+    struct spawn spawn = {command->items[0], command->items, environment};
     inspan_error error;
     pid_t pid = 0;
     struct reply reply = {.started = start(&spawn, input ? input : "", &pid, &error) == 0};
@@ -82,7 +73,7 @@ struct reply tool_run(struct words *command, const char *input)
     }
     for (char *end = reply.errors; (end = strchr(end, '\n'));)
         *end = ' ';
-    words_fini(&environment);
+    free(environment);
     words_fini(command);
     return reply;
 }
