@@ -264,6 +264,7 @@ def test_text_stays_text(sandbox, pbs):
         ("--max 1 --poll 1ms", "100ms or more"),
         ("--max 1 --scheduler lsf", "slurm or pbs"),
         ("--max 1 --scheduler pbs -- -J1-9", "-J cannot be used"),
+        ("--max 1 --scheduler pbs -- -VJ1-9", "-J cannot be used"),
     ],
 )
 def test_bad_usage_starts_nothing(sandbox, pbs, words, message):
@@ -271,17 +272,51 @@ def test_bad_usage_starts_nothing(sandbox, pbs, words, message):
     assert not sandbox.dir.exists()
 
 
-def scale_on_slurm(sandbox, *words):
-    options = ("--poll", "300ms", "--idle", "1s", *words)
-    env = {"SQUEUE_PARTITION": "other", **machine(CORES)}
-    scaler = sandbox.spawn("inspan", "scale", *options, env=env)
-    scaler.wait_for_output("scaling the cluster")
-    return scaler
+@pytest.mark.parametrize(
+    ("variable", "word", "named"),
+    [
+        ("", "--arr=1-99", "--array"),
+        ("", "--wra", "--wrap"),
+        ("", "-Oa1-99", "-a"),
+        ("SBATCH_ARRAY_INX=1-99", "-N1", "$SBATCH_ARRAY_INX"),
+        ("SBATCH_CLUSTERS=other", "-N1", "$SBATCH_CLUSTERS"),
+        ("SBATCH_WAIT=1", "-N1", "$SBATCH_WAIT"),
+    ],
+)
+def test_no_spelling_of_a_refused_option_reaches_sbatch(sandbox, pbs, variable, word, named):
+    """An array would be more than --max; and another cluster's id is somebody else's job here."""
+    (pbs.folder / "sbatch").symlink_to("/bin/true")
+    words = ["env", *variable.split(), "inspan", "scale", "--max", 1, "--", "--wait-all-nodes=1"]
+    assert f"{named} cannot be used" in sandbox.run(*words, word, status=2, timeout_s=10).stderr
 
 
-def test_on_slurm_from_nothing_to_done_and_back(sandbox, slurm):
+def test_a_second_id_in_a_reply_is_not_taken_for_ours(sandbox, pbs, broker):
+    """A site's wrapper may end with a number, such as the hours that an account has left."""
+    (pbs.folder / "qsub").unlink()
+    (pbs.folder / "qsub").write_text("#!/bin/sh\necho 7.server; echo Hours left:; echo 99\n")
+    (pbs.folder / "qsub").chmod(0o755)
+    scaler = pbs.scale("--max", 1)
+    sweep(sandbox, 4)
+    assert "no single job id" in scaler.wait(2, timeout_s=10).stderr
+    assert pbs.calls("qdel") == []
+
+
+@pytest.fixture
+def scale_on_slurm(sandbox, slurm):
+    def start(*words):
+        options = ("--poll", "300ms", "--idle", "1s", *words)
+        env = {"SQUEUE_PARTITION": "other", **machine(CORES)}
+        scaler = sandbox.spawn("inspan", "scale", *options, env=env)
+        scaler.wait_for_output("scaling the cluster")
+        return scaler
+
+    yield start
+    sandbox.run("inspan", "down", status=None)
+
+
+def test_on_slurm_from_nothing_to_done_and_back(sandbox, slurm, scale_on_slurm):
     other = slurm.sbatch("true", "--hold", "--job-name=inspan")
-    scaler = scale_on_slurm(sandbox, "--max", 4, "--", "--nodes=1", "--exclusive", "--time=30")
+    scaler = scale_on_slurm("--max", 4, "--", "--nodes=1", "--exclusive", "--time=30")
     job = sweep(sandbox, 40)
     Cluster(sandbox).wait_for_job(lambda job: job["lanes"] == 12, "three nodes to work")
     scaler.wait_for_output("is queued: Resources")
@@ -295,8 +330,8 @@ def test_on_slurm_from_nothing_to_done_and_back(sandbox, slurm):
 
 
 @pytest.mark.slow
-def test_on_slurm_a_cancelled_allocation_is_replaced(sandbox, slurm):
-    scaler = scale_on_slurm(sandbox, "--max", 1, "--", "--nodes=2", "--exclusive")
+def test_on_slurm_a_cancelled_allocation_is_replaced(sandbox, slurm, scale_on_slurm):
+    scaler = scale_on_slurm("--max", 1, "--", "--nodes=2", "--exclusive")
     job = sweep(sandbox, 20)
     scaler.wait_for_output("has joined, with 2 workers")
     [first] = slurm.jobs()
@@ -307,9 +342,9 @@ def test_on_slurm_a_cancelled_allocation_is_replaced(sandbox, slurm):
 
 
 @pytest.mark.slow
-def test_on_slurm_a_heterogeneous_allocation_is_followed(sandbox, slurm):
+def test_on_slurm_a_heterogeneous_allocation_is_followed(sandbox, scale_on_slurm):
     parts = ("--nodes=1", "--exclusive", ":", "--nodes=1", "--exclusive", "--gres=gpu:2")
-    scaler = scale_on_slurm(sandbox, "--max", 1, "--", *parts)
+    scaler = scale_on_slurm("--max", 1, "--", *parts)
     job = sweep(sandbox, 4, "--gpus", 1)
     finish(sandbox, job, 4)
     scaler.wait_for_output("has ended")
@@ -317,7 +352,7 @@ def test_on_slurm_a_heterogeneous_allocation_is_followed(sandbox, slurm):
 
 
 @pytest.mark.slow
-def test_on_slurm_a_bad_option_is_reported(sandbox, slurm):
-    scaler = scale_on_slurm(sandbox, "--max", 1, "--", "--partition=none")
+def test_on_slurm_a_bad_option_is_reported(sandbox, scale_on_slurm):
+    scaler = scale_on_slurm("--max", 1, "--", "--partition=none")
     sweep(sandbox, 4)
     assert "invalid partition" in scaler.wait(2).stderr

@@ -16,9 +16,12 @@
 /* An allocation that runs this long without joining is stuck. */
 #define JOIN_MS 600000
 
+#define ID_BYTES 128
+#define ID_LETTERS "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz._@-"
+
 struct entry {
     struct list node;
-    char id[128];
+    char id[ID_BYTES];
     struct sighting sighting; /* the last that told something */
     uint64_t queued_ms;       /* when it was last known not to run */
     bool present, busy;       /* at the broker, now */
@@ -219,14 +222,26 @@ struct census holdings_census(const struct holdings *holdings)
     return census;
 }
 
-/* The id starts the last line; a site's filter may print before it, and Slurm ";cluster" after. */
+/* The id has a line to itself, but for Slurm's ";cluster". A site's wrapper may print more, and to
+ * guess among two numbers could be to cancel a stranger's job. */
+static bool read_id(const char *output, char id[ID_BYTES])
+{
+    unsigned found = 0;
+    for (const char *line = output; *line; line += strcspn(line, "\n")) {
+        line += strspn(line, " \n");
+        const size_t length = strspn(line, ID_LETTERS);
+        if (!isdigit((unsigned char)*line) || length >= ID_BYTES || !strchr(";\n", line[length]))
+            continue;
+        snprintf(id, ID_BYTES, "%.*s", (int)length, line);
+        found++;
+    }
+    return found == 1;
+}
+
 static bool enrol(struct holdings *holdings, const char *output)
 {
-    const char *line = strrchr(output, '\n');
     struct entry *entry = must_alloc(1, sizeof *entry);
-    char after = ';';
-    const int found = sscanf(line ? line : output, " %127[0-9A-Za-z._@-]%c", entry->id, &after);
-    if (found < 1 || after != ';' || !isdigit((unsigned char)entry->id[0])) {
+    if (!read_id(output, entry->id)) {
         free(entry);
         return false;
     }
@@ -252,7 +267,8 @@ bool holdings_submit(struct holdings *holdings, inspan_error *error)
     if (!submitted) {
         inspan_error refusal;
         error_set(&refusal, INSPAN_EINVAL, "%s: %s",
-                  reply.succeeded ? "a submission gave no job id" : "a submission was refused",
+                  reply.succeeded ? "a submission gave no single job id"
+                                  : "a submission was refused",
                   reply.succeeded ? reply.output : reply.errors);
         if (!reply.succeeded && reply_mentions(&reply, queue->deferrals))
             suffer(holdings, EXPERIENCE_DEFERRED, refusal.message);

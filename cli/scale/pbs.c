@@ -61,6 +61,8 @@ const struct queue queue_pbs = {
                     "/dev/null"),
     .cancel = TEXTS("qdel"),
     .forbidden = TEXTS("-J", "-I", "-z", "--", "-Wblock", "block=true"),
+    .forbidden_variables = TEXTS(NULL),
+    .flags = "fhVX",
     .deferrals = TEXTS("would exceed", "Maximum number of jobs", "cannot connect", "timed out"),
     .id_variable = "PBS_JOBID",
     .list = list,

@@ -3,6 +3,7 @@
 #include "common/error.h"
 #include "common/util.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static bool is_installed(const struct queue *queue)
@@ -32,23 +33,39 @@ int queue_choose(const char *name, const struct queue **queue, inspan_error *err
     return error_set(error, INSPAN_EINVAL, "there is neither sbatch nor qsub on PATH");
 }
 
-/* A short option's value may follow it at once. */
-static bool is_option(const char *word, const char *option)
+/* A long option may be cut short. A short one may follow flags, and its value may follow it. */
+static bool is_option(const struct queue *queue, const char *word, const char *option)
 {
-    const size_t length = strlen(option);
-    return strncmp(word, option, length) == 0 &&
-           (option[1] != '-' || word[length] == '\0' || word[length] == '=');
+    if (option[1] == '-') {
+        const size_t length = strcspn(word, "=");
+        return (length > 2 || !option[2]) && strncmp(word, option, MAX(length, 2)) == 0;
+    }
+    if (*word == '-' && *option == '-')
+        word += 1 + strspn(word + 1, queue->flags);
+    else if (*option == '-')
+        return false;
+    option += *option == '-';
+    return strncmp(word, option, strlen(option)) == 0;
+}
+
+static int refuse(const struct queue *queue, const char *sigil, const char *name,
+                  inspan_error *error)
+{
+    return error_set(error, INSPAN_EINVAL,
+                     "%s's %s%s cannot be used: `inspan scale` submits its own script, one job at "
+                     "a time, and must be able to follow each",
+                     queue->submit[0], sigil, name);
 }
 
 int queue_check_words(const struct queue *queue, const char *const *words, inspan_error *error)
 {
     for (; words && *words; words++)
         for (const char *const *option = queue->forbidden; *option; option++)
-            if (is_option(*words, *option))
-                return error_set(error, INSPAN_EINVAL,
-                                 "%s's %s cannot be used: `inspan scale` submits its own script, "
-                                 "one job at a time, and must be able to follow each",
-                                 queue->submit[0], *option);
+            if (is_option(queue, *words, *option))
+                return refuse(queue, "", *option, error);
+    for (const char *const *name = queue->forbidden_variables; *name; name++)
+        if (getenv(*name))
+            return refuse(queue, "$", *name, error);
     return 0;
 }
 

@@ -25,7 +25,9 @@ struct queue {
     const char *const *submit;    /* the user's words follow, and the script is its input */
     const char *const *cancel;    /* ids follow */
     const char *const *forbidden; /* options with which a submission is not one job of our script */
-    const char *const *deferrals; /* in refusals that time will mend */
+    const char *const *forbidden_variables; /* that stand for such options */
+    const char *const *deferrals;           /* in refusals that time will mend */
+    const char *flags; /* short options without a value, which another may follow in one word */
     const char *id_variable;
 
     /* Makes the one command that lists these jobs, and finds one of them in its reply. */

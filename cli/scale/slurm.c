@@ -36,6 +36,8 @@ const struct queue queue_slurm = {
     .cancel = TEXTS("scancel"),
     .forbidden = TEXTS("--array", "-a", "--wrap", "--wait", "-W", "--clusters", "--cluster", "-M",
                        "--test-only", "--quiet", "-Q"),
+    .forbidden_variables = TEXTS("SBATCH_ARRAY_INX", "SBATCH_CLUSTERS", "SBATCH_WAIT"),
+    .flags = "HOsv",
     .deferrals = TEXTS("MaxSubmit", "GrpSubmit", "temporarily", "Unable to contact", "timed out"),
     .id_variable = "SLURM_JOB_ID",
     .list = list,
