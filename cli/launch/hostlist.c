@@ -51,7 +51,7 @@ static bool expand_pattern(char *pattern, struct words *hosts)
     struct words names = {0};
     words_take(&names, pattern);
     bool good = true;
-    while (good && names.items && strchr(names.items[0], '[')) {
+    while (good && names.count > 0 && strchr(names.items[0], '[')) {
         struct words next = {0};
         for (size_t i = 0; good && i < names.count; i++)
             good = expand_bracket(names.items[i], &next);
