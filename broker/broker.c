@@ -12,8 +12,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define FIRST_CLIENT_MS 30000 /* a cluster that was started for a client waits this long for it */
-#define LINGER_MS 300         /* and this long for the next job */
+#define FIRST_CLIENT_MS 5000 /* a cluster that was started for a client waits this long for it */
+#define LINGER_MS 300        /* and this long for the next job */
 #define STOP_MS 2500 /* longer than a package has to end, and shorter than `inspan down` waits */
 #define CLAIM_TRIES 20
 

@@ -1,5 +1,6 @@
 #include "broker/order.h"
 
+#include "common/allocation.h"
 #include "common/log.h"
 #include "common/text.h"
 
@@ -58,6 +59,24 @@ static uint64_t expected_ns(const struct broker *broker, const Wire__Job *spec)
     return MAX(MIN(spec->expected_ms, UINT64_MAX / 4 / MS_NS), warn_ms) * MS_NS;
 }
 
+/* A job that the same script could never finish must not ask for a rerun. The scheduler is asked
+ * only about a job that is about to stop anyway. */
+static void check_length(struct order *order, uint64_t expected_ns)
+{
+    const uint64_t ends_ns = order->broker->options.ends_ns;
+    if (!ends_ns || order->broker->elastic || clock_now_ns() + expected_ns < ends_ns ||
+        expected_ns == 0)
+        return;
+    const long long limit_s = allocation_limit_s(), needed_s = (long long)(expected_ns / SECOND_NS);
+    if (limit_s == 0 || needed_s + allocation_margin_s(limit_s) < limit_s)
+        return;
+    char *message = must_format(
+        "the job needs %lld s for a package, but the allocation gives it only %lld s in all",
+        needed_s, MAX(limit_s - allocation_margin_s(limit_s), 0));
+    order_abort(order, INSPAN_ENOFIT, message);
+    free(message);
+}
+
 static void open_job(struct order *order)
 {
     struct broker *broker = order->broker;
@@ -75,6 +94,7 @@ static void open_job(struct order *order)
     const char *unknown = find_pools(&broker->options, spec, &terms.pools);
     broker_step(broker,
                 (struct event){EVENT_JOB_OPENED, .job = order->handle, .job_terms = &terms});
+    check_length(order, terms.expected_ns);
     if (unknown) {
         char *message =
             must_format("the job uses '%s', which this cluster does not count: start it with "

@@ -30,7 +30,9 @@ struct relay {
     bool joined; /* the broker has answered on this link */
     struct watch watch;
     uint64_t give_up_ms;
-    uv_timer_t timer;
+    uv_timer_t timer, deadline;
+    int open_handles;
+    unsigned workless_beats;
     bool stopping;
     inspan_error error;
 };
@@ -47,6 +49,8 @@ static void hang_up(struct relay *relay)
 static void on_closed(uv_handle_t *handle)
 {
     struct relay *relay = handle->data;
+    if (--relay->open_handles > 0)
+        return;
     relay->options.on_stopped(relay->options.user, relay->error.code ? &relay->error : NULL);
     for (uint32_t i = 0; i < relay->count; i++)
         free(relay->spokes[i]);
@@ -69,6 +73,7 @@ void relay_stop(struct relay *relay)
         }
     }
     uv_close((uv_handle_t *)&relay->timer, on_closed);
+    uv_close((uv_handle_t *)&relay->deadline, on_closed);
 }
 
 static void forward(struct link *to, uint32_t via, const struct incoming *incoming)
@@ -226,11 +231,19 @@ static void on_dialled(void *user, struct channel channel, const inspan_error *f
 
 static void beat(struct relay *relay)
 {
+    bool workless = relay->count > 0;
     for (uint32_t i = 0; i < relay->count; i++) {
         struct spoke *spoke = relay->spokes[i];
         if (spoke->greeted && !spoke->silent &&
             watch_beat(&spoke->watch, spoke->link) >= BEATS_PER_SILENCE)
             report_lost(spoke, "it does not answer");
+        workless &= spoke->silent;
+    }
+    relay->workless_beats = workless ? relay->workless_beats + 1 : 0;
+    if (relay->workless_beats >= (SILENCES_TO_WAIT - 1) * BEATS_PER_SILENCE) {
+        log_error("the island has lost its workers");
+        relay_stop(relay);
+        return;
     }
     if (watch_beat(&relay->watch, relay->link) >= BEATS_PER_SILENCE)
         on_broker_closed(relay, &(inspan_error){INSPAN_ENOCLUSTER, "it does not answer"});
@@ -242,15 +255,18 @@ static void on_timer(uv_timer_t *timer)
 {
     struct relay *relay = timer->data;
     inspan_error error;
-    if (relay->options.ends_ns && clock_now_ns() >= relay->options.ends_ns) {
-        log_info("the island leaves: its allocation is ending");
-        relay_stop(relay);
-    } else if (relay->link) {
+    if (relay->link) {
         beat(relay);
     } else if (!relay->dial && dial_start(relay->hub->loop, relay->options.directory, on_dialled,
                                           relay, &relay->dial, &error) != 0) {
         fail(relay, &error);
     }
+}
+
+static void on_deadline(uv_timer_t *timer)
+{
+    log_info("the island leaves: its allocation is ending");
+    relay_stop(timer->data);
 }
 
 struct relay *relay_open(struct hub *hub, const struct relay_options *options)
@@ -260,7 +276,12 @@ struct relay *relay_open(struct hub *hub, const struct relay_options *options)
     relay->options = *options;
     relay->give_up_ms = uv_now(hub->loop) + options->silence_ms;
     uv_timer_init(hub->loop, &relay->timer);
-    relay->timer.data = relay;
+    uv_timer_init(hub->loop, &relay->deadline);
+    relay->timer.data = relay->deadline.data = relay;
+    relay->open_handles = 2;
+    if (options->ends_ns)
+        uv_timer_start(&relay->deadline, on_deadline,
+                       (options->ends_ns - MIN(options->ends_ns, clock_now_ns())) / MS_NS, 0);
     uv_timer_start(&relay->timer, on_timer, 0, REDIAL_MS);
     return relay;
 }

@@ -2,7 +2,7 @@
  * workers and the broker, and tells the broker of workers that fall silent; it schedules nothing.
  *
  * If it loses the broker it dials again, for as long as a client would. The broker then has all of
- * its workers start afresh. */
+ * its workers start afresh. `inspan join` follows it by what it logs (cli/launch/island.c). */
 #pragma once
 
 #include "transport/link.h"

@@ -68,7 +68,7 @@ inspan_cli = executable(
     '-DMPIRUN_PATH="@0@"'.format(mpirun_path),
     '-DOPEN_MPI_MAJOR=@0@'.format(open_mpi_major == '' ? '0' : open_mpi_major),
   ],
-  dependencies: [client, command_proto, inputs, jansson, m, popt, scale_decisions],
+  dependencies: [client, command_proto, inputs, jansson, m, popt, scale_decisions, plugins],
   install: true,
   kwargs: internal,
 )

@@ -238,6 +238,16 @@ static long long read_duration(const char *text)
     return -1;
 }
 
+static long long slurm_duration_s(const char *id, const char *format)
+{
+    char *answer = allocation_ask((const char *[]){"squeue", "-h", "-o", format, "-j", id, NULL});
+    char label[64];
+    snprintf(label, sizeof label, "\n%s ", id);
+    const long long seconds = read_duration(allocation_field(answer, label));
+    free(answer);
+    return seconds;
+}
+
 static long long slurm_end(const char *id)
 {
     const char *stated = variable("SLURM_JOB_END_TIME"); /* since Slurm 23.02 */
@@ -246,11 +256,7 @@ static long long slurm_end(const char *id)
     if (!variable("SLURM_JOB_NODELIST"))
         return 0;
     const time_t now = time(NULL);
-    char *answer = allocation_ask((const char *[]){"squeue", "-h", "-o", "%A %L", "-j", id, NULL});
-    char label[64];
-    snprintf(label, sizeof label, "\n%s ", id);
-    const long long left_s = read_duration(allocation_field(answer, label));
-    free(answer);
+    const long long left_s = slurm_duration_s(id, "%A %L");
     return left_s < 0 ? 0 : now + left_s;
 }
 
@@ -267,11 +273,16 @@ static long long pbs_elapsed_s(const char *answer, time_t now)
     return MIN(MAX(since_s, used_s), used_s + PBS_POLL_S);
 }
 
+static long long pbs_walltime_s(const char *answer)
+{
+    return read_duration(allocation_field(answer, " Resource_List.walltime "));
+}
+
 static long long pbs_end(const char *id)
 {
     const time_t now = time(NULL);
     char *answer = pbs_ask(id);
-    const long long limit_s = read_duration(allocation_field(answer, " Resource_List.walltime "));
+    const long long limit_s = pbs_walltime_s(answer);
     const long long end = limit_s > 0 ? now + limit_s - pbs_elapsed_s(answer, now) : 0;
     free(answer);
     return end;
@@ -283,4 +294,21 @@ long long allocation_end(void)
     if (!id)
         return 0;
     return variable("SLURM_JOB_ID") ? slurm_end(id) : pbs_end(id);
+}
+
+long long allocation_limit_s(void)
+{
+    const char *id = allocation_id();
+    if (!id)
+        return 0;
+    const bool slurm = variable("SLURM_JOB_ID") != NULL;
+    char *answer = slurm ? NULL : pbs_ask(id);
+    const long long limit_s = slurm ? slurm_duration_s(id, "%A %l") : pbs_walltime_s(answer);
+    free(answer);
+    return MAX(limit_s, 0);
+}
+
+long long allocation_margin_s(long long left_s)
+{
+    return MIN(MAX(left_s / 10, LEAST_MARGIN_S), MOST_MARGIN_S);
 }

@@ -24,6 +24,15 @@ bool allocation_has_ended(const struct allocation *allocation);
  * if it has none, or that is not known. May ask the scheduler. */
 long long allocation_end(void);
 
+/* How long it may run in all; 0 if that is not known. Asks the scheduler. */
+long long allocation_limit_s(void);
+
+/* Work ends this long before an allocation that has `left_s` to go, to leave time for saving and
+ * for a script's last steps. Launchers give less than a second's notice. */
+#define LEAST_MARGIN_S 5
+#define MOST_MARGIN_S 30
+long long allocation_margin_s(long long left_s);
+
 /* The environment for a scheduler's commands, for the caller to free, but not its entries; or NULL.
  */
 char **allocation_environment(void);

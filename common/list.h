@@ -4,6 +4,7 @@
 
 #include "common/util.h"
 
+#include <assert.h>
 #include <stdbool.h>
 
 struct list {
@@ -40,6 +41,7 @@ static inline void list_add(struct list *place, struct list *node)
 {
     if (node->next)
         return;
+    assert(place->prev); /* a head, or in a list */
     node->prev = place->prev;
     node->next = place;
     place->prev->next = node;

@@ -19,7 +19,7 @@ bool procstat_read(pid_t pid, struct procstat *stat)
     snprintf(stat->name, sizeof stat->name, "%.*s", (int)(at - name - 1), name + 1);
     const char state = at[2];
     at += 3;
-    for (int field = PROCSTAT_PARENT; field <= PROCSTAT_STARTED; field++)
+    for (int field = PROCSTAT_PARENT; field <= PROCSTAT_RESIDENT; field++)
         stat->fields[field] = strtoll(at, &at, 10);
     /* A process whose first thread has ended shows as a zombie while the others run. */
     stat->running = (state != 'Z' && state != 'X') || stat->fields[PROCSTAT_THREADS] > 1;

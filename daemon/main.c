@@ -17,8 +17,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#define LEAST_MARGIN_S 5
-#define MOST_MARGIN_S 30
 #define STATUS_OWNED 3 /* another broker owns the directory */
 
 struct rank {
@@ -150,14 +148,12 @@ static void give_up(struct rank *rank, const inspan_error *error)
     close_if_done(rank);
 }
 
-/* Work ends a little before the allocation does, to leave time for saving and for a script's last
- * steps. Launchers give less than a second's notice. */
 static uint64_t work_ends_ns(const struct options *given)
 {
     if (!given->ends_at)
         return 0;
     const long long left_s = given->ends_at - time(NULL);
-    const long long margin_s = MIN(MAX(left_s / 10, LEAST_MARGIN_S), MOST_MARGIN_S);
+    const long long margin_s = allocation_margin_s(left_s);
     return clock_now_ns() + (uint64_t)MIN(MAX(left_s - margin_s, 0), UINT32_MAX) * SECOND_NS;
 }
 

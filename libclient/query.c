@@ -14,13 +14,14 @@ struct query {
     void *user;
 };
 
+/* Either `answer` or `error` is NULL. */
 static void finish(struct query *query, const struct incoming *answer, const inspan_error *error)
 {
     list_remove(&query->node);
     if (query->on_answer) {
-        query->on_answer(query->user, error ? NULL : answer->frame->answer,
-                         error ? NULL : answer->attachments, error);
-    } else if (error) {
+        query->on_answer(query->user, answer ? answer->frame->answer : NULL,
+                         answer ? answer->attachments : NULL, error);
+    } else if (!answer) {
         query->on_json(query->user, NULL, error);
     } else {
         const struct slice *bytes = &answer->attachments[0];
@@ -79,7 +80,7 @@ bool queries_on_answer(inspan_client *client, const struct incoming *incoming)
         if (query->message->id == answer->id) {
             inspan_error error;
             error_set(&error, code_from_peer(answer->code), "%s", answer->message);
-            finish(query, incoming, answer->code ? &error : NULL);
+            finish(query, answer->code ? NULL : incoming, answer->code ? &error : NULL);
             return true;
         }
     }

@@ -309,6 +309,13 @@ def rebuild(sandbox, stream, tree):
     return rebuild
 
 
+def test_a_setup_that_fails_on_every_lane_is_told_once(stream, cluster):
+    cluster(env=machine(cores=4))
+    job = stream.spawn("setup,error", count=100).wait(1)
+    assert job.json()["code"] == ESETUP
+    assert "set aside" not in job.stderr
+
+
 def test_a_rebuilt_program_never_joins_a_running_job(stream, cluster, rebuild):
     cluster(env=machine(cores=1))
     job = stream.spawn("work,index=5,attempts=1,log=in,await=go,segfault", count=10, retries=1)

@@ -91,6 +91,18 @@ def test_an_island_is_started_again_once_it_has_no_worker(sandbox, cluster, stre
     island.wait()
 
 
+def test_an_island_across_hosts_is_started_again_too(sandbox, bed, cluster, stream):
+    up = cluster(options=[*ALONE, "--listen", "--silence", "1s"])
+    island = join(sandbox, "--hosts", "h2,h3", "--ranks", 3)
+    before = {worker["pid"] for worker in workers(wait_for_workers(up, 2))}
+    for pid in before:
+        os.kill(pid, signal.SIGKILL)
+    up.wait_for(lambda status: {w["pid"] for w in workers(status)} - before, "new workers")
+    stream.run(count=20)
+    up.down()
+    island.wait()
+
+
 def test_islands_outlive_a_brokers_restart(sandbox, cluster, stream):
     up = cluster(options=ALONE)
     islands = [join(sandbox), join(sandbox, "--ranks", 2)]

@@ -289,9 +289,9 @@ def test_a_changed_job_is_an_error_that_names_the_change(sandbox, cluster, inspa
     program.ran()
     changes = {
         "--sweep a=1,2 -- ./work {a} -v": "'-v' is new",
-        "--sweep a=1,5 -- ./work {a}": "input 2 has changed",
-        "--sweep a=1,2,5 -- ./work {a}": "input 3 is new",
-        "--sweep a=1 -- ./work {a}": "input 2 is missing",
+        "--sweep a=1,5 -- ./work {a}": "package 1 has changed",
+        "--sweep a=1,2,5 -- ./work {a}": "package 2 is new",
+        "--sweep a=1 -- ./work {a}": "package 1 is missing",
         f"--sweep b=1 {same}": "columns=b,a",
         f"--seed 9 {same}": "--seed=9",
         f"--shell {same}": "has changed|--shell",

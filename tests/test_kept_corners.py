@@ -1,4 +1,4 @@
-"""Kept jobs where windows are full, jobs depend on each other, or a rerun meets a job in mid-life."""
+"""Kept jobs where windows are full, jobs depend on each other, or a rerun meets a live job."""
 
 import os
 import signal

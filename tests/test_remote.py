@@ -95,7 +95,8 @@ def test_a_client_without_the_key_gets_nothing(sandbox, stream, listening, key):
     undisturbed = bystander(stream, listening, host="h3")
     copy = sandbox.root / "copy"
     copy.mkdir(mode=0o700)
-    shutil.copy(listening.dir / "address", copy)
+    for path in [listening.dir / "address", *listening.dir.glob("broker.claim.*")]:
+        shutil.copy(path, copy)
     if key:
         (copy / "key").touch(mode=0o600)
         (copy / "key").write_bytes(key)

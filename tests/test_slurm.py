@@ -294,6 +294,20 @@ def test_no_package_starts_that_is_stated_to_outlast_the_job(sandbox, slurm):
     assert lines(sandbox, "started") == ["1", "2", "3"]
 
 
+def test_only_a_package_that_a_rerun_has_time_for_asks_for_one(slurm):
+    run = "inspan run --time 5m -- true"
+    slurm.sbatch(f"{ends_in(100)}; {run}", "--time=60").wait(75)
+    slurm.sbatch(run, "--time=4").wait(2)
+
+
+@pytest.mark.slow
+def test_no_package_starts_that_is_measured_to_outlast_the_job(sandbox, slurm):
+    """Work ends 5 s before the job does: after the first package, and before a second would."""
+    program(sandbox, "echo $1 >>started; sleep 12")
+    slurm.sbatch(f"{ends_in(25)}; inspan run --limit 1 --array 1-3 -- ./program {{}}").wait(75)
+    assert lines(sandbox, "started") == ["1"]
+
+
 def release(slurm, job):
     """Lets the second run finish. Slurm holds that back until the old credentials expire."""
     wait_until(lambda: job.field("Restarts") == "1", "the requeue", 120)

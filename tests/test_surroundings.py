@@ -1,4 +1,4 @@
-"""Programs in odd surroundings: closed descriptors, too few of them, slow readers, rebuilt parts."""
+"""Programs in odd surroundings: closed or scarce descriptors, slow readers, rebuilt parts."""
 
 import os
 import socket

@@ -176,6 +176,7 @@ static struct mapping *map_block(struct file *file, uint64_t offset, uint64_t si
 {
     const uint64_t place[2] = {offset, size};
     struct mapping *mapping;
+    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it loses the key's bytes
     HASH_FIND(hh, file->mapped, place, sizeof place, mapping);
     if (mapping)
         return mapping;

@@ -69,13 +69,29 @@ void faults_add(struct scheduler *scheduler, struct share *share, uint32_t most,
     share_resize(scheduler, share, MIN(share->lanes, most));
     allot_reset(scheduler, job);
     faults_check_alive(scheduler, job);
-    if (news && job->error.code == 0 && HASH_COUNT(job->caps) <= MOST_NOTICES)
-        notify(scheduler, job, worker->id,
+    cap->untold |= news;
+    faults_tell(scheduler, share);
+}
+
+/* While other lanes there are starting, it is not known yet whether just this one fails. */
+void faults_tell(struct scheduler *scheduler, const struct share *share)
+{
+    const struct job *job = share->job;
+    struct cap *cap = cap_find(job, share->worker->id);
+    if (!cap || !cap->untold)
+        return;
+    const bool device = share->variant->needs.milli_gpus > 0;
+    const uint32_t most = cap->lanes[share->variant - job->variants];
+    if (most == UINT32_MAX || (!device && most > 0 && share->ready == 0))
+        return;
+    cap->untold = false;
+    if (job->error.code == 0 && HASH_COUNT(job->caps) <= MOST_NOTICES)
+        notify(scheduler, job, share->worker->id,
                must_format("%s%s is set aside: %s",
-                           share->variant->needs.milli_gpus ? "a device of "
-                           : most                           ? "a lane of "
-                                                            : "",
-                           worker->host, fault));
+                           device ? "a device of "
+                           : most ? "a lane of "
+                                  : "",
+                           share->worker->host, cap->fault));
 }
 
 void faults_destroy(struct job *job)

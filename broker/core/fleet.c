@@ -82,7 +82,6 @@ static struct worker *worker_create(struct scheduler *scheduler, uint32_t id, ui
     struct worker *worker = scheduler->workers[id] = must_alloc(1, sizeof *worker);
     worker->id = id;
     worker->node = node;
-    worker->up_ns = scheduler->now_ns;
     list_init(&worker->shares);
     list_init(&worker->promises);
     return worker;
@@ -219,10 +218,9 @@ bool worker_has_time(const struct scheduler *scheduler, const struct worker *wor
     return !worker->ends_ns || (double)scheduler->now_ns + needed_ns < (double)worker->ends_ns;
 }
 
-/* A job that no rerun could do better at must not ask for one. */
 int fleet_check_time(const struct scheduler *scheduler, const struct job *job, inspan_error *error)
 {
-    uint64_t longest_ns = 0;
+    bool fits = false;
     for (uint32_t id = 0; id < scheduler->worker_slots && !job->awaits_time; id++) {
         const struct worker *worker = scheduler->workers[id];
         for (unsigned v = 0; v < job->variant_count && worker && worker->up; v++) {
@@ -230,16 +228,10 @@ int fleet_check_time(const struct scheduler *scheduler, const struct job *job, i
                 continue;
             if (worker_has_time(scheduler, worker, job, &job->variants[v], 1))
                 return 0;
-            longest_ns = MAX(longest_ns, 1 + worker->ends_ns - MIN(worker->ends_ns, worker->up_ns));
+            fits = true;
         }
     }
-    if (longest_ns == 0)
-        return 0;
-    if (job->expected_ns > longest_ns)
-        return error_set(
-            error, INSPAN_ENOFIT,
-            "the job needs %.0f s for a package, but the allocation gave only %.0f s in all",
-            (double)job->expected_ns / SECOND_NS, (double)longest_ns / SECOND_NS);
-    return error_set(error, INSPAN_ESTOPPED,
-                     "the allocation ends before another package could finish");
+    return fits ? error_set(error, INSPAN_ESTOPPED,
+                            "the allocation ends before another package could finish")
+                : 0;
 }

@@ -161,6 +161,8 @@ void trust_destroy(struct job *job);
 
 void faults_add(struct scheduler *scheduler, struct share *share, uint32_t most, const char *fault);
 
+void faults_tell(struct scheduler *scheduler, const struct share *share);
+
 /* The most lanes that the job may have there, as far as faults and trust go. */
 uint64_t faults_cap(const struct job *job, const struct worker *worker,
                     const struct variant *variant);

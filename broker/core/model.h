@@ -44,7 +44,7 @@ struct worker {
     uint32_t id, node;
     char *host, *device_note;
     bool up, follower;
-    uint64_t up_ns, ends_ns;
+    uint64_t ends_ns;
     struct resources total, used;
     struct core_group *groups;
     size_t group_count;
@@ -143,6 +143,7 @@ struct cap {
     UT_hash_handle hh;
     uint32_t lanes[LIMIT_VARIANTS];
     char *fault;
+    bool untold; /* the client has yet to hear of it */
 };
 
 /* A package that has had its last attempt. */

@@ -228,6 +228,8 @@ static void on_lanes(struct scheduler *scheduler, struct share *share, const str
         share->variant->startup_ns = event->lanes.startup_ns;
     if (event->message)
         faults_add(scheduler, share, event->lanes.most, event->message);
+    else
+        faults_tell(scheduler, share);
 }
 
 /* A worker merges neighbouring results, so they may answer several ranges. */

@@ -97,10 +97,8 @@ static void refuse(struct sitting *sitting, const inspan_error *error)
 static void refuse_package(struct sitting *sitting, uint64_t index, const char *how)
 {
     inspan_error error;
-    sameness_refuse(sitting->tenant.kept, &error, "%s %llu %s%s",
-                    sitting->spec->commands ? "input" : "package",
-                    (unsigned long long)index + sitting->spec->commands, how,
-                    sitting->spec->commands ? " (--update runs what is new or changed)" : "");
+    sameness_refuse(sitting->tenant.kept, &error, "package %llu %s%s", (unsigned long long)index,
+                    how, sitting->spec->commands ? " (--update runs what is new or changed)" : "");
     refuse(sitting, &error);
 }
 

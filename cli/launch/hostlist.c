@@ -58,7 +58,7 @@ static bool expand_pattern(char *pattern, struct words *hosts)
         words_fini(&names);
         names = next;
     }
-    for (size_t i = 0; good && i < names.count; i++) {
+    for (size_t i = 0; good && names.items && i < names.count; i++) {
         good = host_name_is_plain(names.items[i]);
         words_add(hosts, names.items[i]);
     }

@@ -11,12 +11,13 @@
 #define JOINED "the island has joined"
 #define LEAVES "the island leaves"
 #define NO_BROKER "the island has no broker"
+#define NO_WORKERS "the island has lost its workers"
 
 enum news {
     NEWS_NONE,
     NEWS_JOINED,
     NEWS_LEAVES,
-    NEWS_NO_BROKER, /* and `error` has the relay's words */
+    NEWS_FAILED, /* and `error` has the relay's words */
 };
 
 static enum news read_news(struct watch *watch, inspan_error *error)
@@ -26,10 +27,14 @@ static enum news read_news(struct watch *watch, inspan_error *error)
             return NEWS_JOINED;
         if (strstr(line, LEAVES))
             return NEWS_LEAVES;
+        if (strstr(line, NO_WORKERS)) {
+            error_set(error, INSPAN_ENOCLUSTER, NO_WORKERS);
+            return NEWS_FAILED;
+        }
         if (strstr(line, NO_BROKER)) {
             error_set(error, INSPAN_ENOCLUSTER, "%s", strstr(line, NO_BROKER));
             watch->hopeless = true;
-            return NEWS_NO_BROKER;
+            return NEWS_FAILED;
         }
     }
     return NEWS_NONE;
@@ -39,7 +44,7 @@ int island_await_joined(struct watch *watch, inspan_error *error)
 {
     for (const uint64_t since_ms = now_ms();;) {
         const enum news news = read_news(watch, error);
-        if (news == NEWS_NO_BROKER)
+        if (news == NEWS_FAILED)
             return error->code;
         if (news != NEWS_NONE) {
             watch->has_left = news == NEWS_LEAVES;
@@ -87,7 +92,7 @@ int island_follow(struct watch *watch, inspan_error *error)
     /* A relay's last words take a moment to come through the launcher. */
     for (int looks_since_death = 0; !watch->has_left && inbox->wish != WISH_DOWN;) {
         const enum news news = read_news(watch, error);
-        if (news == NEWS_NO_BROKER)
+        if (news == NEWS_FAILED)
             return error->code;
         watch->has_left = news == NEWS_LEAVES;
         if (news != NEWS_NONE)

@@ -5,6 +5,7 @@
 #include "common/error.h"
 #include "common/smallfile.h"
 #include "common/spawn.h"
+#include "topology/plugins.h"
 
 #include <signal.h>
 #include <sys/stat.h>
@@ -29,6 +30,7 @@ int launch_start(struct launch *launch, const struct plan *plan, enum launcher l
     scratch_make_temporary(&launch->scratch, plan->settings.values[SETTING_TMPDIR]);
     if (launcher == LAUNCHER_MPIRUN_HERE)
         scratch_make_memory(&launch->scratch);
+    plugins_avoid();
     struct words environment = environment_make(plan, launcher, &launch->scratch);
     char here[PATH_MAX];
     const struct spawn spawn = {

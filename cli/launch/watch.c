@@ -2,6 +2,7 @@
 
 #include "cli/fields.h"
 #include "cli/units.h"
+#include "common/allocation.h"
 #include "common/error.h"
 #include "common/spawn.h"
 #include "common/util.h"
@@ -15,7 +16,6 @@
 #define SECOND_CHANCE_MS 1000
 
 /* A broker stops no longer than this before its allocation ends. */
-#define MOST_MARGIN_S 30
 
 int watch_launcher_ended(const struct watch *watch, inspan_error *error)
 {

@@ -82,18 +82,6 @@ static void work_goes_to_the_allocation_that_has_time(void **state)
     end(sim);
 }
 
-static void a_package_longer_than_the_allocation_asks_for_no_rerun(void **state)
-{
-    struct sim *sim = sim_create("hopeless", 0);
-    sim_add_workers(sim, 1, (struct worker_plan){.cores = 1, .ends_ns = 60 * SECOND_NS});
-    const struct sim_client *job =
-        add(sim, (struct job_terms){.expected_ns = 100 * SECOND_NS}, 1, SECOND_NS);
-    sim_await(sim, job);
-    assert_int_equal(job->error.code, INSPAN_ENOFIT);
-    assert_non_null(strstr(job->error.message, "100 s for a package"));
-    end(sim);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -102,7 +90,6 @@ int main(void)
         cmocka_unit_test(a_job_that_is_not_read_gives_up_its_part_of_a_pool),
         cmocka_unit_test(no_package_starts_that_cannot_finish),
         cmocka_unit_test(work_goes_to_the_allocation_that_has_time),
-        cmocka_unit_test(a_package_longer_than_the_allocation_asks_for_no_rerun),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

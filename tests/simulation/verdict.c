@@ -77,6 +77,6 @@ void judge_job(const struct sim_client *client)
         break;
     default:
         EXPECT(sim, client->error.code == INSPAN_ESETUP || client->error.code == INSPAN_ENOFIT);
-        EXPECT(sim, !had_sound_worker(client) || client->plan.terms.expected_ns);
+        EXPECT(sim, !had_sound_worker(client));
     }
 }

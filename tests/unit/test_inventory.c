@@ -60,7 +60,7 @@ static void check_devices_over_ranks(unsigned devices, unsigned ranks, unsigned 
 {
     char ids[32] = "";
     for (unsigned i = 0; i < devices; i++)
-        snprintf(ids + strlen(ids), 4, "%s%u", i ? "," : "", i);
+        snprintf(ids + strlen(ids), sizeof ids - strlen(ids), "%s%u", i ? "," : "", i);
     setenv("CUDA_VISIBLE_DEVICES", ids, 1);
     use_machine(say(true, "core:%u pu:1", cores));
     struct node node = node_of(ranks, NULL);

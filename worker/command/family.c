@@ -1,6 +1,7 @@
 #include "worker/command/family.h"
 
 #include "common/alloc.h"
+#include "common/procstat.h"
 #include "common/smallfile.h"
 #include "common/util.h"
 
@@ -10,15 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-/* As proc(5) numbers those of /proc/PID/stat. */
-enum field {
-    FIELD_STATE = 3,
-    FIELD_PARENT,
-    FIELD_GROUP,
-    FIELD_THREADS = 20,
-    FIELD_RESIDENT = 24,
-};
 
 enum kin {
     KIN_UNKNOWN, /* so it stays if an ancestor ends during the look */
@@ -41,21 +33,14 @@ static ssize_t read_entry(pid_t pid, const char *name, char *text, size_t size)
 
 static bool read_member(struct member *member)
 {
-    char text[1024];
-    /* The name before the state may hold anything, also parentheses. */
-    char *at = read_entry(member->pid, "stat", text, sizeof text) > 0 ? strrchr(text, ')') : NULL;
-    if (!at || strlen(at) < strlen(") S "))
+    struct procstat stat;
+    if (!procstat_read(member->pid, &stat))
         return false;
-    const char state = at[2];
-    at += strlen(") S");
-    long long fields[FIELD_RESIDENT + 1] = {0};
-    for (int i = FIELD_STATE + 1; i <= FIELD_RESIDENT; i++)
-        fields[i] = strtoll(at, &at, 10);
-    member->parent = (pid_t)fields[FIELD_PARENT];
-    member->group = (pid_t)fields[FIELD_GROUP];
-    member->ended = state == 'Z' && fields[FIELD_THREADS] <= 1;
-    member->resident = (uint64_t)fields[FIELD_RESIDENT] * (uint64_t)getpagesize();
-    return state != 'X';
+    member->parent = (pid_t)stat.fields[PROCSTAT_PARENT];
+    member->group = (pid_t)stat.fields[PROCSTAT_GROUP];
+    member->ended = !stat.running;
+    member->resident = (uint64_t)stat.fields[PROCSTAT_RESIDENT] * (uint64_t)getpagesize();
+    return true;
 }
 
 static int compare_processes(const void *a, const void *b)
