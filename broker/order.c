@@ -86,6 +86,7 @@ static void open_job(struct order *order)
                               .on_error = (enum on_error)spec->on_error,
                               .priority = spec->priority,
                               .most_lanes = spec->limit,
+                              .commands = spec->commands,
                               .expected_ns = expected_ns(broker, spec),
                               .awaits_workers = broker->elastic,
                               .awaits_time = broker->elastic || spec->detached};

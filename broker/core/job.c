@@ -17,6 +17,7 @@ void job_open(struct scheduler *scheduler, uint64_t id, const struct job_terms *
         .most_lanes = terms->most_lanes,
         .pools = terms->pools,
         .expected_ns = terms->expected_ns,
+        .commands = terms->commands,
         .awaits_workers = terms->awaits_workers,
         .awaits_time = terms->awaits_time,
         .limit = UINT64_MAX,

@@ -83,7 +83,7 @@ struct job {
     struct variant variants[LIMIT_VARIANTS];
     unsigned variant_count;
     uint64_t most_lanes, pools, expected_ns;
-    bool awaits_workers, awaits_time;
+    bool commands, awaits_workers, awaits_time;
 
     struct list pending;
     struct list suspects; /* workers were lost with them, so they run alone */

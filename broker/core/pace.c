@@ -7,6 +7,7 @@
  * of several speeds need a finer grain to end together. */
 #define BATCH_NS (5.0 * MS_NS)
 #define MIXED_BATCH_NS (2.0 * MS_NS)
+#define COMMAND_BATCH_NS (20.0 * MS_NS) /* between new processes, a message finds cold caches */
 #define BATCH_BYTES (512.0 * KIB)
 
 /* Past these, waiting for the next package costs next to nothing. A device is dearer than a core.
@@ -42,7 +43,9 @@ uint32_t pace_batch(const struct job *job, const struct variant *variant)
 {
     if (variant->package_ns == 0)
         return 1;
-    const double length_ns = job->variant_count > 1 ? MIXED_BATCH_NS : BATCH_NS;
+    const double length_ns = job->variant_count > 1 ? MIXED_BATCH_NS
+                             : job->commands        ? COMMAND_BATCH_NS
+                                                    : BATCH_NS;
     const double count = MIN(length_ns / variant->package_ns, BATCH_BYTES / item_weight(job));
     return (uint32_t)MAX(1, MIN(count, LIMIT_BATCH_COUNT));
 }

@@ -51,6 +51,7 @@ struct job_terms {
     uint32_t most_lanes;  /* 0 for no limit */
     uint64_t pools;       /* a bit for each pool that its lanes hold one of */
     uint64_t expected_ns; /* a package starts only where this much time is left */
+    bool commands;        /* each package is a process */
     bool awaits_workers;  /* it waits if it fits none, since more may come */
     bool awaits_time;     /* it waits, and does not stop, if no worker has time for a package */
 };
