@@ -52,16 +52,22 @@ class Identities:
         """The file of a module that is the user's own."""
         if name not in self._sources:
             path = Path(getattr(sys.modules.get(name), "__file__", None) or "").resolve()
-            own = path.suffix == ".py" and not any(map(path.is_relative_to, self._installed))
+            own = path.is_file() and not any(map(path.is_relative_to, self._installed))
             self._sources[name] = path if own and name != "__main__" else None
         return self._sources[name]
 
     def _reach(self, name: str, trees: dict[str, str]) -> None:
-        if name not in trees and (path := self._source(name)):
+        if name in trees:
+            return
+        if (path := self._source(name)) and path.suffix == ".py":
             tree = ast.parse(path.read_bytes())
             trees[name] = ast.dump(tree)
             for imported in _imports(tree, sys.modules[name]):
                 self._reach(imported, trees)
+        elif path:  # compiled
+            trees[name] = hashlib.sha256(path.read_bytes()).hexdigest()
+        if package := name.rpartition(".")[0]:
+            self._reach(package, trees)
 
     def digest(self, name: str) -> str:
         """Of the code of a user's module, and of those that it imports; else empty."""
@@ -135,6 +141,9 @@ class _Pickler(pickle._Pickler):
     def save_global(self, value: Any, name: str | None = None) -> None:
         super().save_global(value, name)  # type: ignore[misc]
         self._note_module(getattr(value, "__module__", None) or "")
+
+    # The base's table names its own method, whatever overrides it.
+    dispatch = pickle._Pickler.dispatch | {FunctionType: save_global}  # type: ignore[assignment]
 
     def _note_module(self, name: str) -> None:
         if code := self._identities.digest(name):
