@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import os
+import py_compile
 import signal
 import sys
 import threading
@@ -52,6 +53,31 @@ def test_an_exception_comes_back_as_itself():
         raises(Refusal, next, results)
         kinds = map(type, pool.map(refuse, range(4), return_exceptions=True))
         assert list(kinds) == [int, int, Refusal, int]
+
+
+@script
+def test_exceptions_of_any_base_keep_their_state():
+    def throw(kind, *args):
+        raise kind(*args)
+
+    def derive(base):
+        class Derived(base):
+            def __init__(self, who):
+                super().__init__(2, f"no {who}", "file")
+
+        return Derived
+
+    class Sealed(Exception):
+        def __setattr__(self, name, value):
+            raise AttributeError(name)
+
+    with inspan.Executor() as pool:
+        for kind in map(derive, (OSError, NotImplementedError, ImportError, UserWarning)):
+            assert str(raises(kind, pool.submit(throw, kind, "way").result)) == str(kind("way"))
+        error = pool.submit(numpy.sum, [1], axis=3).exception()  # its state is in slots
+        assert str(error) == str(raises(type(error), numpy.sum, [1], axis=3))
+        sealed = pool.submit(throw, Sealed).exception()
+        assert type(sealed) is Sealed and "in throw" in str(sealed.__cause__)
 
 
 @script
@@ -201,6 +227,29 @@ def test_a_named_map_refuses_changed_code_and_values(sandbox, python, cluster):
     (sandbox.work / "deeper.py").write_text("K = 300\n")
     assert "function=" in rerun()
     assert runs(sandbox) == list(range(8))
+
+
+@pytest.mark.parametrize("edited", ["user.py", "pack/__init__.py", "compiled.py"])
+def test_a_named_map_checks_the_modules_of_an_imported_function(sandbox, edited):
+    def body():
+        if Path("compiled.py").exists():
+            py_compile.compile("compiled.py", "compiled.pyc")
+            os.remove("compiled.py")
+        import user
+
+        with inspan.Executor() as pool:
+            print(*pool.map(user.get, [1], name="sum"))
+
+    (sandbox.work / "pack").mkdir()
+    for name in ("pack/__init__.py", "pack/part.py", "compiled.py"):
+        (sandbox.work / name).write_text("K = 1")
+    (sandbox.work / "user.py").write_text(
+        "import pack.part, compiled\ndef get(n): return n + pack.K + compiled.K"
+    )
+    python = Python(sandbox)
+    assert python.run(body).stdout == "3\n"
+    (sandbox.work / edited).write_text("K = 22\ndef get(n): return K")
+    assert "ChangedError" in python.run(body, status=1).stderr
 
 
 @script

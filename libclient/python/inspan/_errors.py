@@ -75,5 +75,6 @@ def from_failure(failure: "_Failure") -> BaseException:
         exception = _native.decode(memoryview(pickled), False)
     except Exception:
         exception = CallError(f"the call raised an exception that cannot be sent back: {message}")
-    exception.__cause__ = RemoteTraceback(f"{where}\n{traceback}")
+    # Its own __setattr__ may refuse, as a frozen dataclass's does.
+    BaseException.__setattr__(exception, "__cause__", RemoteTraceback(f"{where}\n{traceback}"))
     return exception

@@ -1,13 +1,14 @@
 """cloudpickle, with out-of-band buffers, futures as values, and what a pool of processes would
 give by sharing `__main__`: a class stays one class, and an initializer's globals stay set."""
 
+import copyreg
 import marshal
 import pickle
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
 from types import CodeType, FunctionType, SimpleNamespace
-from typing import Any
+from typing import Any, NoReturn
 
 import cloudpickle
 
@@ -28,6 +29,10 @@ Pickled = tuple[list[Any], list[Any]]
 
 def _same(value: Any) -> Any:
     return value
+
+
+def throw(error: BaseException) -> NoReturn:
+    raise error
 
 
 def _known_class(class_id: str) -> Any:
@@ -52,7 +57,9 @@ def for_worker(value: Any, reduced: Any) -> Any:
 
 
 def resolved(future: Future[Any]) -> Any:
-    """The reduction of a future to its result."""
+    """The reduction of a future to its result. Raised here, its SystemExit would end the caller."""
+    if not isinstance(error := future.exception(), Exception | None):
+        return throw, (error,)
     return _same, (future.result(),)
 
 
@@ -102,31 +109,29 @@ class ResultPickler(Pickler):
         return cloudpickle.CloudPickler.reducer_override(self, value)
 
 
-def _rebuild_exception(kind: type[BaseException], arguments: tuple[Any, ...]) -> BaseException:
-    exception = kind.__new__(kind)
-    exception.args = arguments
+def _native_base(kind: type[BaseException]) -> Any:
+    return next(base for base in kind.__mro__ if base.__module__ == "builtins")
+
+
+def _rebuild_exception(kind: type[BaseException], arguments: tuple[Any, ...]) -> Any:
+    native = _native_base(kind)
+    exception = native.__new__(kind, *arguments)
+    native.__init__(exception, *arguments)
     return exception
 
 
 def _reduce_exception(exception: BaseException) -> Any:
     """By default `__init__` is called with `args`, which is wrong for most that have their own."""
     kind = type(exception)
-    by_default = kind.__reduce__ is BaseException.__reduce__
-    if by_default and kind.__reduce_ex__ is object.__reduce_ex__:
-        native = next(base for base in kind.__mro__ if base.__module__ == "builtins")
-        if isinstance(kind.__init__, FunctionType) and native in (Exception, *_PLAIN_EXCEPTIONS):
-            return _rebuild_exception, (kind, exception.args), vars(exception)
-    return NotImplemented
-
-
-# Those that keep nothing but `args`.
-_PLAIN_EXCEPTIONS = (
-    ArithmeticError,
-    BaseException,
-    IndexError,
-    KeyError,
-    LookupError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
+    by_default = kind.__reduce__ is _native_base(kind).__reduce__
+    by_default &= kind.__reduce_ex__ is object.__reduce_ex__
+    if not (by_default and isinstance(kind.__init__, FunctionType)):
+        return NotImplemented
+    _, arguments, *rest = _native_base(kind).__reduce__(exception)
+    try:
+        _rebuild_exception(kind, arguments)
+    except TypeError:  # they are not the base's
+        return NotImplemented
+    slots = copyreg._slotnames(kind)  # type: ignore[attr-defined]
+    state = {name: getattr(exception, name) for name in slots if hasattr(exception, name)}
+    return _rebuild_exception, (kind, arguments), dict(*rest, **state)
