@@ -347,6 +347,23 @@ def test_the_child_of_a_fork_leaves_the_executor_alone():
         assert future.result() == "a"
 
 
+@script
+def test_the_child_of_a_fork_can_have_an_executor():
+    def keep_locks():
+        with inspan._future.guard, inspan._modules.epoch.__self__._lock:
+            hold("a")
+
+    threading.Thread(target=keep_locks).start()
+    until(Path("a.in").exists)
+    if (child := os.fork()) == 0:
+        signal.alarm(20)
+        with inspan.Executor() as pool:
+            assert pool.submit(abs, -1).result() == 1
+        sys.exit(0)
+    Path("a.go").touch()
+    assert os.waitpid(child, 0)[1] == 0
+
+
 def test_a_stopped_cluster_fails_the_calls_that_are_left(sandbox, cluster):
     def body():
         with inspan.Executor() as pool:

@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+import gc
 import importlib
 import itertools
 import os
 import resource
 import sys
+import weakref
 from concurrent import futures
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -101,6 +103,31 @@ def test_a_reloaded_module_never_runs_stale():
         assert pool.submit(lambda: importlib.import_module("other").value).result() == 5
 
 
+@script
+def test_a_module_that_workers_imported_first_never_runs_stale():
+    def value(name):
+        return importlib.import_module(name).value
+
+    def edit(name, value):
+        Path(f"{name}.py").write_text(f"value = {value}")
+        importlib.invalidate_caches()
+
+    edit("first", 1)
+    edit("second", 1)
+    with inspan.Executor(1) as pool:
+        assert pool.submit(value, "first").result() == 1
+        edit("first", 22)
+        os.utime("first.py", (0, 0))  # as from a file server whose clock is behind
+        importlib.reload(importlib.import_module("first"))
+        assert pool.submit(value, "first").result() == 22
+        assert pool.submit(value, "second").result() == 1
+        edit("second", 22)
+        assert value("second") == pool.submit(value, "second").result() == 22
+        pid = pool.submit(os.getpid).result()
+        importlib.import_module("colorsys")
+        assert pool.submit(os.getpid).result() == pid
+
+
 def test_modules_beside_the_script_import_from_any_directory(sandbox):
     def body():
         import beside
@@ -129,6 +156,39 @@ def test_an_endless_map_stays_in_bounded_memory():
         results = pool.imap(abs, source := itertools.count(), window=10)
         assert list(itertools.islice(results, 100)) == list(range(100))
         assert next(source) <= 110
+
+
+@script
+def test_a_map_does_not_trust_a_length():
+    class Table:
+        """As a data frame does, it counts its rows and gives its columns."""
+
+        def __len__(self):
+            return 2
+
+        def __iter__(self):
+            return iter("abcd")
+
+    with inspan.Executor() as pool:
+        assert list(pool.map(str.upper, Table())) == list("ABCD")
+        assert list(pool.map(max, Table(), itertools.cycle("c"))) == list("cccd")
+        numbers = itertools.count()
+        triples = pool.map(lambda *args: args, numbers, numbers, range(2))
+        assert list(triples) == [(0, 1, 0), (2, 3, 1)]
+
+
+@script
+def test_large_functions_are_not_hoarded():
+    def peak_mib():
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+    def holding(blob):
+        return lambda: len(blob)
+
+    with inspan.Executor(1) as pool:
+        for n in range(4 << 20, (4 << 20) + 100):
+            assert pool.submit(holding(b"x" * n)).result() == n
+        assert peak_mib() < 300 and pool.submit(peak_mib).result() < 300
 
 
 @script
@@ -218,6 +278,27 @@ def test_futures_are_arguments():
             chain, broken = pool.submit(lambda n: n + 1, chain), pool.submit(abs, broken)
     assert chain.result() == 1500
     assert "'a'" in str(raises(ValueError, broken.result))
+
+
+@script
+def test_a_chain_of_futures_keeps_only_its_end():
+    with inspan.Executor() as pool:
+        chain, links = pool.submit(hold, "a"), weakref.WeakSet()
+        for _ in range(100):
+            links.add(chain := pool.submit(str, chain))
+        Path("a.go").touch()
+    gc.collect()
+    assert chain.result() == "a" and set(links) == {chain}
+
+
+@script
+def test_a_future_that_exited_fails_only_the_calls_that_take_it():
+    with inspan.Executor() as pool:
+        exited = pool.submit(sys.exit, 3)
+        futures.wait([exited])
+        assert pool.submit(abs, exited).exception().code == 3
+        first, second = pool.map(abs, [exited, -1], return_exceptions=True)
+        assert (first.code, second) == (3, 1)
 
 
 @script

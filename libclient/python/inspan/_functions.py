@@ -12,6 +12,7 @@ from ._pickling import Pickler
 
 _ATOMS = {type(None), bool, int, float, complex, str, bytes, range}
 _MOST_FUNCTIONS = 256
+LARGE_FUNCTION_BYTES = 1 << 18  # of which each side keeps only the latest
 _MISSING = object()
 
 
@@ -87,7 +88,8 @@ class _Snapshot:
 
 class Functions:
     def __init__(self) -> None:
-        self._snapshots: dict[Callable[..., Any], _Snapshot] = {}
+        self._snapshots: dict[Callable[..., Any] | None, _Snapshot] = {}
+        self._large: Callable[..., Any] | None = None
 
     def head(self, function: Callable[..., Any]) -> bytes | tuple[Callable[..., Any]]:
         """Its pickle; or itself in a tuple, if it must be pickled afresh with its arguments."""
@@ -100,5 +102,8 @@ class Functions:
                 return (function,)
             if len(self._snapshots) == _MOST_FUNCTIONS:
                 self._snapshots.clear()
+            if len(snapshot.pickled) >= LARGE_FUNCTION_BYTES:
+                self._snapshots.pop(self._large, None)
+                self._large = function
             self._snapshots[function] = snapshot
         return snapshot.pickled or (function,)

@@ -1,5 +1,6 @@
 """A future that costs no lock of its own until somebody has to wait for it."""
 
+import os
 import threading
 from concurrent import futures
 from concurrent.futures._base import FINISHED, PENDING, RUNNING
@@ -9,6 +10,7 @@ T = TypeVar("T")
 
 # Held to give a future its condition, and to change the state of one that has none.
 guard = threading.RLock()
+os.register_at_fork(after_in_child=guard._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class Future(futures.Future[T]):
@@ -34,6 +36,11 @@ class Future(futures.Future[T]):
         if self._state is FINISHED and self._exception is None:
             return self._result  # type: ignore[return-value]
         return super().result(timeout)
+
+    def _invoke_callbacks(self) -> None:
+        """Kept, they would hold the calls before and after this one, and all their results."""
+        super()._invoke_callbacks()  # type: ignore[misc]
+        self._done_callbacks.clear()
 
     def start(self) -> bool:
         """`set_running_or_notify_cancel`, for a future that may have been started before."""

@@ -13,10 +13,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, S
 from concurrent import futures
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 from . import _errors, _job, _modules, _native
-from ._pickling import Pickled, Pickler
+from ._pickling import Pickled, Pickler, throw
 from ._session import Session
 from ._terms import Terms
 
@@ -49,16 +49,12 @@ class _End:
 _Step = list[Any] | BaseException | _End | None
 
 
-def _raise(error: BaseException) -> NoReturn:
-    raise error
-
-
 class _Refusal:
     def __init__(self, error: BaseException) -> None:
         self._error = error
 
     def __reduce__(self) -> Any:
-        return _raise, (self._error,)
+        return throw, (self._error,)
 
 
 class _ArgumentPickler(Pickler):
@@ -106,11 +102,17 @@ def _length(iterable: Iterable[Any]) -> int | None:
         return None
 
 
-def _collect(iterable: Iterable[Any], total: int) -> Iterable[Any]:
-    """What another thread can go through later, whatever becomes of the original."""
-    if type(iterable) in (range, tuple):
-        return iterable
-    return iterable[:] if type(iterable) is list else list(itertools.islice(iterable, total))
+def _packages(iterables: Sequence[Iterable[Any]]) -> Iterator[Any]:
+    return iter(iterables[0]) if len(iterables) == 1 else zip(*iterables, strict=False)
+
+
+def _collect(iterables: Sequence[Any], total: int) -> tuple[Iterator[Any], int]:
+    """Packages that another thread can go through later, whatever becomes of the originals; and
+    their number. Other kinds may give more than their length, as a data frame does."""
+    if all(type(iterable) in (range, tuple, list) for iterable in iterables):
+        return _packages([iterable[:total] for iterable in iterables]), total
+    packages = list(_packages(iterables))
+    return iter(packages), len(packages)
 
 
 def _identify(session: Session, work: _job.Work) -> tuple[list[str], "_Pickler"]:
@@ -142,11 +144,8 @@ class Map:
         varying, constants = _split(iterables)
         total = min((n for n in map(_length, varying) if n is not None), default=None)
         fed = manner.eager and total is not None
-        if fed:
-            varying = [_collect(iterable, total or 0) for iterable in varying]
-        self._source: Iterator[Any] | None = (
-            iter(varying[0]) if len(varying) == 1 else zip(*varying, strict=False)
-        )
+        self._source: Iterator[Any] | None
+        self._source, total = _collect(varying, total or 0) if fed else (_packages(varying), total)
         self._source_error: BaseException | None = None
         self._bar = _Bar(total or 0) if manner.progress else None
         self._claim = threading.Lock()  # whoever gets it steps the map

@@ -13,7 +13,7 @@ from typing import Any
 
 from . import _job, _native, _pickling
 from ._errors import DeviceError
-from ._functions import is_immutable
+from ._functions import LARGE_FUNCTION_BYTES, is_immutable
 from ._terms import current_task
 
 _EXECUTOR_VARIABLE = "INSPAN_EXECUTOR"
@@ -24,13 +24,19 @@ _MOST_MESSAGE_BYTES = 800
 Function = Callable[..., Any]
 
 
-@functools.lru_cache(maxsize=256)
 def _load(head: bytes) -> Any:
     return _native.decode(memoryview(head), False)
 
 
+_load_small = functools.lru_cache(maxsize=256)(_load)
+_load_large = functools.lru_cache(maxsize=1)(_load)
+
+
 def _call(head: bytes | tuple[Function], args: tuple[Any, ...], kwargs: Any = None) -> Any:
-    function = _load(head) if isinstance(head, bytes) else head[0]
+    if isinstance(head, bytes):
+        function = _load_small(head) if len(head) < LARGE_FUNCTION_BYTES else _load_large(head)
+    else:
+        function = head[0]
     return function(*args, **kwargs) if kwargs else function(*args)
 
 
@@ -97,7 +103,8 @@ class _Hooks:
         return _call, True, pickler
 
     def teardown(self) -> None:
-        _load.cache_clear()
+        _load_small.cache_clear()
+        _load_large.cache_clear()
         for stream in (sys.stdout, sys.stderr):
             with contextlib.suppress(OSError, ValueError, AttributeError):
                 stream.flush()
