@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from statistics import median
 
 from .cluster import Cluster, in_both_shapes
 from .lab import LONG_TIMEOUT_S, Lab, MeasureError, finish
@@ -23,11 +24,15 @@ def cpu_s(pid: int) -> float:
     return time.clock_gettime(clock.value)
 
 
-def peak_mib(pid: int) -> float:
-    """The most that has been resident, shared memory and libraries included."""
-    if not (found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())):
+def _status_mib(pid: int, field: str) -> float:
+    if not (found := re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())):
         raise ProcessLookupError(f"process {pid} has ended")
     return int(found[1]) / 1024
+
+
+def peak_mib(pid: int) -> float:
+    """The most that has been resident, shared memory and libraries included."""
+    return _status_mib(pid, "VmHWM")
 
 
 def _with_descendants(pids: Iterable[int]) -> Iterator[int]:
@@ -62,10 +67,17 @@ def idle(lab: Lab) -> Iterator[Row]:
     yield Row("idle CPU of the busiest rank", "% of a core", *shares, target=Target("<=", 0.1))
 
 
+def _growth(samples: list[float]) -> float:
+    """From the second fifth to the last. Medians, since how full the windows are varies."""
+    fifth = len(samples) // 5
+    return median(samples[-fifth:]) - median(samples[fifth : 2 * fifth]) if fifth else 0.0
+
+
 def _peak_and_growth_mib(cluster: Cluster, count: int) -> tuple[float, float]:
     """The largest of each, among the client, the ranks and the executors."""
     ranks = cluster.ranks()
-    peaks: dict[int, list[float]] = {}
+    peak = 0.0
+    resident: dict[int, list[float]] = {}
     deadline = time.monotonic() + LONG_TIMEOUT_S
     with cluster.start(cluster.lab.program("echo"), 16, count, 2 * LONG_TIMEOUT_S) as client:
         while client.poll() is None:
@@ -73,14 +85,12 @@ def _peak_and_growth_mib(cluster: Cluster, count: int) -> tuple[float, float]:
                 raise MeasureError(f"{count:,} packages took more than {LONG_TIMEOUT_S} s")
             for pid in _with_descendants([client.pid, *ranks]):
                 with suppress(OSError):
-                    peak = peak_mib(pid)
-                    peaks.setdefault(pid, []).append(peak)
+                    peak = max(peak, peak_mib(pid))
+                    now = _status_mib(pid, "VmRSS")
+                    resident.setdefault(pid, []).append(now)
             time.sleep(0.05)
         finish(client)
-    return (
-        max(samples[-1] for samples in peaks.values()),
-        max(samples[-1] - samples[len(samples) // 5] for samples in peaks.values()),
-    )
+    return peak, max(map(_growth, resident.values()))
 
 
 def memory(lab: Lab) -> Iterator[Row]:
@@ -88,4 +98,6 @@ def memory(lab: Lab) -> Iterator[Row]:
     count = int(1e9 * lab.scale)
     two, one = in_both_shapes(lab, lambda cluster: _peak_and_growth_mib(cluster, count))
     yield Row(f"largest process, {count:,} packages", "MiB", two[0], one[0], None, Target("<", 64))
-    yield Row("most growth after the first fifth", "MiB", two[1], one[1], None, Target("<", 4))
+    yield Row(
+        "growth from the second fifth to the last", "MiB", two[1], one[1], None, Target("<", 4)
+    )
