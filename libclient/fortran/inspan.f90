@@ -12,6 +12,10 @@ module inspan
     integer(c_int), parameter :: INSPAN_END = 1
     integer(c_int), parameter :: INSPAN_CONTINUE = 0, INSPAN_STOP = 1, INSPAN_IGNORE = 2
     integer(c_int), parameter :: INSPAN_PROGRESS_AUTO = 0, INSPAN_PROGRESS_OFF = 1
+    integer(c_int), parameter :: INSPAN_CAUSE_ERROR = 1, INSPAN_CAUSE_SIGNAL = 2
+    integer(c_int), parameter :: INSPAN_CAUSE_EXIT = 3, INSPAN_CAUSE_TIMEOUT = 4
+    integer(c_int), parameter :: INSPAN_CAUSE_WORKER = 5, INSPAN_CAUSE_MEMORY = 6
+    integer(c_int), parameter :: INSPAN_CAUSE_PARENT = 7
 
     type, bind(c) :: inspan_error
         integer(c_int) :: code = 0
