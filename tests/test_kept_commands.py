@@ -405,7 +405,8 @@ def test_wait_counts_causes_and_retry_admits_that_a_job_stays_held(cluster, insp
     assert "and 1 more: it exited with status 2" in told
     inspan("submit", "--name", "b", "--after", "a", "--", "true")
     inspan("wait", "b", status=1)
-    assert "is held" in inspan("retry", "b", status=1).stderr
+    for _ in range(20):  # the broker's verdict must not race its answer
+        assert "is held" in inspan("retry", "b", status=1).stderr
 
 
 def test_a_failed_parent_holds_its_children_until_it_is_retried(sandbox, inspan, program):

@@ -96,6 +96,14 @@ void gate_close(struct kept *kept)
         parent_destroy(parent);
 }
 
+bool gate_is_undecided(const struct kept *kept)
+{
+    LIST_EACH (struct parent, parent, &kept->parents, node)
+        if (parent->finding || (parent->tenant.kept && parent->tenant.kept->loading))
+            return true;
+    return kept->why.code == HELD_CODE && (kept->run == RUN_CLOSING || kept->run == RUN_OVER);
+}
+
 static enum gate wait_for(struct kept *kept, const struct kept *parent)
 {
     if (!kept->waiting_for && parent)

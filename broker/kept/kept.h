@@ -144,6 +144,10 @@ enum gate {
 void gate_open(struct kept *kept);
 void gate_close(struct kept *kept);
 
+/* Whether a job that it comes after is still being looked up, or its being held is not on record.
+ */
+bool gate_is_undecided(const struct kept *kept);
+
 /* Of `after`; then of `after_each`, whose job it gives if it has one. */
 enum gate gate_check(struct kept *kept, const struct kept **each);
 

@@ -200,10 +200,11 @@ static void step_reading(struct request *request)
 {
 }
 
-/* The answer waits until the failures are gone from the store. */
+/* The answer waits until the failures are gone from the store, and it can say if the job is held.
+ */
 static void step_retrying(struct request *request)
 {
-    if (request->tenant.kept->rerun_failures)
+    if (request->tenant.kept->rerun_failures || gate_is_undecided(request->tenant.kept))
         return;
     request->step = step_reading;
     kept_get(request->tenant.kept, ROW_SPEC, (struct span){0}, 0, on_barrier, request);
