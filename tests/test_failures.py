@@ -123,8 +123,9 @@ def test_levels_that_run_everything(stream, cluster, level, status, state):
 
 @pytest.mark.parametrize("unordered", [False, True], ids=["ordered", "unordered"])
 def test_stop_delivers_all_below_the_failure(stream, any_cluster, unordered):
-    # The first package is still running when the failure comes.
-    rules = "work,index=0,await=bad,sleep=100000", "work,index=2000,log=bad,error"
+    # The first package is still running when the failure comes. All take some time, or later
+    # results could fill the window while the bad one is queued behind the first, which awaits it.
+    rules = "work,index=0,await=bad,sleep=100000", "work,index=2000,log=bad,error", "work,sleep=50"
     summary = stream.run(*rules, count=10**9, on_error="stop", unordered=unordered, status=1)
     assert (summary["code"], indices(summary)) == (EFAILED, [2000])
     assert summary["lowest_missing"] > 2000
