@@ -3,7 +3,7 @@ install_headers('include/inspan/async.h', 'include/inspan/opencl.h', subdir: 'in
 
 public_headers = include_directories('include', '../common/include')
 
-client_dependencies = [transport, libcrypto, threads, dependency('dl', required: false)]
+client_dependencies = [transport, libcrypto, threads, cc.find_library('dl', required: false)]
 client_library = static_library(
   'client',
   'async.c',
