@@ -5,6 +5,10 @@
 #include <stdint.h>
 #include <sys/mman.h>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #define HUGE_PAGE (2 * MIB)
 #define SLAB_PAGES 32
 #define SLAB_BYTES (SLAB_PAGES * HUGE_PAGE)
@@ -13,7 +17,8 @@
 #define MOST_BYTES (SLAB_BYTES / 4) /* a larger one has huge pages of its own */
 #define ALIGNMENT 64
 
-/* While less is alive, blocks are dropped as they come, and malloc's warm memory serves best. */
+/* While less is alive, blocks are dropped as they come, and warm memory serves best. So much of
+ * that is held for reuse, since malloc would give it back to the kernel. */
 #define KEPT_BYTES (16 * MIB)
 
 /* Blocks lie end to end. The kernel may take back a page that none of them touches. */
@@ -34,6 +39,13 @@ struct block {
 
 static struct slab *current, *spares[MOST_SPARE_SLABS];
 static size_t spare_count, live_bytes;
+
+/* The memory of malloc's blocks that were dropped, the latest last. */
+static struct {
+    uint8_t *data;
+    size_t size;
+} warm[KEPT_BYTES / LEAST_BYTES];
+static size_t warm_count, warm_bytes;
 
 static uint8_t *next_page(void *address)
 {
@@ -92,13 +104,50 @@ static void place_in_slab(struct block *block)
     count_users(block, 1);
 }
 
+static void place_in_warm(struct block *block)
+{
+    while (!block->data && warm_count > 0) {
+        warm_bytes -= warm[--warm_count].size;
+        if (warm[warm_count].size == block->size)
+            block->data = warm[warm_count].data;
+        else
+            free(warm[warm_count].data);
+    }
+}
+
+static void keep_warm(const struct block *block)
+{
+    if (warm_bytes + block->size > KEPT_BYTES) {
+        free(block->data);
+        return;
+    }
+    warm[warm_count].data = block->data;
+    warm[warm_count++].size = block->size;
+    warm_bytes += block->size;
+}
+
 static void place(struct block *block)
 {
     if (block->size <= MOST_BYTES && live_bytes >= KEPT_BYTES)
         place_in_slab(block);
+    else
+        place_in_warm(block);
     if (!block->data && (block->data = malloc(block->size)) && block->size > MOST_BYTES)
         madvise(next_page(block->data), block->size - HUGE_PAGE, MADV_HUGEPAGE);
     live_bytes += block->size;
+}
+
+/* A slab's blocks pile up unread, so they go past the cache and leave it to the data in transit. */
+static void fill_slab(uint8_t *to, const uint8_t *from, size_t size)
+{
+    size_t done = 0;
+#ifdef __SSE2__
+    for (; done + ALIGNMENT <= size; done += ALIGNMENT)
+        for (size_t i = done; i < done + ALIGNMENT; i += sizeof(__m128i))
+            _mm_stream_si128((void *)(to + i), _mm_loadu_si128((const void *)(from + i)));
+    _mm_sfence();
+#endif
+    memcpy(to + done, from + done, size - done);
 }
 
 PyObject *block_copy(const void *data, size_t size)
@@ -114,7 +163,10 @@ PyObject *block_copy(const void *data, size_t size)
         Py_DECREF(block);
         return PyErr_NoMemory();
     }
-    memcpy(block->data, data, size);
+    if (block->slab)
+        fill_slab(block->data, data, size);
+    else
+        memcpy(block->data, data, size);
     return &block->ob_base;
 }
 
@@ -125,7 +177,7 @@ static void block_dealloc(PyObject *self)
     if (block->slab)
         count_users(block, -1);
     else
-        free(block->data);
+        keep_warm(block);
     Py_TYPE(self)->tp_free(self);
 }
 

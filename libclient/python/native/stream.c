@@ -131,15 +131,15 @@ static PyObject *stream_fill(PyObject *self, PyObject *iterator)
     if (!begin_writing(handle))
         return NULL;
     struct connection *connection = handle->connection;
-    bool more = true, asked = false;
+    bool more = true, wrote = false, asked = false;
     while (more && has_room(handle) && handle->unsaid_bytes < TURN_BYTES &&
            (!asked || atomic_load_explicit(&connection->flush_due, memory_order_relaxed))) {
-        PyObject *value = PyIter_Next(iterator);
-        more = value && write_value(handle, value) == 0;
-        Py_XDECREF(value);
-        if (!asked)
+        if (wrote && !asked)
             connection_flush_soon(connection);
-        asked = true;
+        asked = wrote;
+        PyObject *value = PyIter_Next(iterator);
+        more = wrote = value && write_value(handle, value) == 0;
+        Py_XDECREF(value);
     }
     handle->writing = false;
     send_written(handle);
