@@ -163,7 +163,7 @@ def test_a_worker_that_was_given_up_rejoins_and_its_old_results_do_not_count(str
     send(other)
     stream.release("rest")
     assert client.wait().json()["processed"] == 100
-    assert "is back" in up.log()
+    wait_until(lambda: "is back" in up.log(), "the log to say so")
 
 
 @pytest.mark.parametrize("name", [False, pytest.param("job", marks=pytest.mark.slow)])

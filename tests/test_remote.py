@@ -148,5 +148,5 @@ def test_frames_that_are_too_large_or_malformed_end_their_link_alone(stream, clu
         with wire.Connection(up.dir) as connection:
             connection.socket.sendall(data)
             assert connection.receive(wire.ANSWER) is None
-        assert complaint in up.log()
+        wait_until(lambda complaint=complaint: complaint in up.log(), complaint)
     undisturbed()

@@ -11,7 +11,6 @@ from support.cluster import Cluster, machine
 from support.slurm import CORES
 from support.waiting import wait_until
 
-QUICK = ("--poll", "100ms", "--idle", "500ms")
 GATED = ("--shell", "--", "until [ -e gate ]; do sleep 0.2; done; echo {}")
 
 
@@ -28,8 +27,9 @@ class Pbs:
             "PATH": f"{self.folder}:{sandbox.env['PATH']}",
         }
 
-    def scale(self, *words):
-        scaler = self.sandbox.spawn("inspan", "scale", "--scheduler", "pbs", *QUICK, *words)
+    def scale(self, *words, idle="500ms"):
+        options = "--scheduler", "pbs", "--poll", "100ms", "--idle", idle
+        scaler = self.sandbox.spawn("inspan", "scale", *options, *words)
         scaler.wait_for_output("scaling the cluster")
         return scaler
 
@@ -144,7 +144,7 @@ def test_cpu_nodes_are_asked_for_once_for_gpu_packages(sandbox, pbs, broker):
 
 def test_it_starts_a_broker_and_takes_it_along_when_its_parent_ends(sandbox, pbs):
     parent = sandbox.spawn("sleep", "infinity")
-    scaler = pbs.scale("--max", 1, "--idle", "1h", "--parent", parent.pid)
+    scaler = pbs.scale("--max", 1, "--parent", parent.pid, idle="1h")
     assert Cluster(sandbox).status()["workers"] == []
     job = sweep(sandbox, 4)
     queued = pbs.queued(1)
@@ -158,7 +158,7 @@ def test_it_starts_a_broker_and_takes_it_along_when_its_parent_ends(sandbox, pbs
 
 
 def test_it_ends_with_the_cluster(sandbox, pbs, broker):
-    scaler = pbs.scale("--max", 1, "--idle", "1h")
+    scaler = pbs.scale("--max", 1, idle="1h")
     sweep(sandbox, 4)
     queued = pbs.queued(1)
     broker.down()
@@ -175,7 +175,7 @@ def test_a_broker_with_workers_learns_that_more_may_come(sandbox, pbs, cluster):
 
 
 def test_it_outlives_the_broker(sandbox, pbs, broker):
-    scaler = pbs.scale("--max", 2, "--idle", "1h")
+    scaler = pbs.scale("--max", 2, idle="1h")
     job = sweep(sandbox, 8)
     pbs.start(*pbs.queued(1))
     broker.wait_for_job(lambda job: job["running"] == 2, "the first allocation to work")
