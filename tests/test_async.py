@@ -76,7 +76,8 @@ def test_a_paused_job_holds_up_no_other_on_the_same_client(client, any_cluster):
 
 def test_cancel_ends_one_job(client, cluster):
     cluster(ranks=2)
-    summary = client.run(scenario="cancel", jobs=2, count=100_000)
+    # Without a window, all of the job could have run before its first result is read.
+    summary = client.run(scenario="cancel", jobs=2, count=100_000, window=10_000)
     ended = {job["number"]: (job["code"], job["processed"]) for job in summary["ended"]}
     assert ended == {0: (ECANCELLED, 1), 1: (0, 100_000)}
     assert sorted(job["state"] for job in summary["status"]["jobs"]) == ["cancelled", "done"]
